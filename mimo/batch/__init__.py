@@ -1,0 +1,1 @@
+"""The batch engine: ranges of trials, executors and the Parquet store."""

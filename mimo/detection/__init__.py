@@ -1,0 +1,1 @@
+"""DetNet and the classical MIMO detectors."""

@@ -1,0 +1,1 @@
+"""Constellations, channels and SNR conventions."""

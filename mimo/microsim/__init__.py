@@ -1,0 +1,1 @@
+"""Microsimulation: competitions, votes, features and the gate."""

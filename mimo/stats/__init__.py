@@ -1,0 +1,1 @@
+"""Addressed randomness, intervals, stop rules and paired tests."""

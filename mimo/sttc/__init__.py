@@ -1,0 +1,1 @@
+"""Space-time trellis codes: notation, trellises, decoding and design criteria."""

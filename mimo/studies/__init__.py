@@ -1,0 +1,1 @@
+"""What users run: each study joins the mathematics to the batch engine."""

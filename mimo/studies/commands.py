@@ -1,0 +1,48 @@
+"""The list of commands. It imports no study, so that help is instant."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Command(NamedTuple):
+    """Where a command's Python twin lives, and its line in the help."""
+
+    module: str
+    function: str
+    summary: str
+
+    def load(self) -> Callable[..., Any]:
+        """Import the twin."""
+        twin: Callable[..., Any] = getattr(
+            import_module(f"mimo.studies.{self.module}"), self.function
+        )
+        return twin
+
+
+GROUPS = {
+    "sttc": "Simulate, inspect, compare and search space-time trellis codes.",
+    "microsim": "Compare two codes by microsimulation, and test that method.",
+    "detnet": "Train DetNet, a learned MIMO detector.",
+}
+
+COMMANDS = {
+    "reproduce": Command("reproduction", "reproduce", "Run both studies and write the report."),
+    "sttc simulate": Command("sttc_curves", "sttc_simulate", "Error rates of codes against SNR."),
+    "sttc info": Command("sttc_catalogue", "sttc_info", "A code's states, distances and defects."),
+    "sttc codes": Command("sttc_catalogue", "sttc_codes", "The catalogue of published codes."),
+    "sttc compare": Command("sttc_comparison", "sttc_compare", "Which code wins, by how many dB."),
+    "sttc search": Command("sttc_searching", "sttc_search", "The best codes of a given size."),
+    "microsim dataset": Command("microsim_data", "microsim_dataset", "Store voted competitions."),
+    "microsim fit": Command("microsim_gates", "microsim_fit", "Fit a gate to those competitions."),
+    "microsim evaluate": Command("microsim_cases", "microsim_evaluate", "Accuracy of each method."),
+    "microsim compare": Command("microsim_pair", "microsim_compare", "Judge one pair of codes."),
+    "detnet train": Command("training", "detnet_train", "Train a model for a link."),
+    "detect": Command("detection_curves", "detect", "Error rates of detectors against SNR."),
+    "run": Command("study_files", "run", "Run the steps of a study file."),
+    "status": Command("progress", "status", "What a results folder holds, and what is left."),
+    "show": Command("presentation", "show", "Print stored error rates."),
+    "plot": Command("presentation", "plot", "Draw stored curves for a paper."),
+    "report": Command("presentation", "write_report", "Write one HTML page of all stored results."),
+    "export": Command("presentation", "export", "Write stored rates as CSV, MATLAB or LaTeX."),
+}
