@@ -1,0 +1,146 @@
+"""Reads a code in any of the ways that people write one."""
+
+import difflib
+import re
+import unicodedata
+from typing import Any
+
+from mimo.errors import SpecError
+from mimo.sttc.catalogue import CATALOGUE, entry_named
+from mimo.sttc.code import PSK_NAMES, Code, bits_per_symbol
+
+SPELLINGS = "a catalogue name (tarokh-4), a matrix in quotes ('[0 0 2 1; 2 1 0 0]') or 0021/2100"
+
+_ASSIGNMENT = re.compile(r"[^\W\d][\w^{}]*\s*=")
+_SEQUENCE = re.compile(r"\[((?:\s*\([^][()]*\)\s*,?)+)\s*\]")
+_INNERMOST = re.compile(r"[\[(]([^][()]*)[\])]")
+_TRANSPOSE = re.compile(r"(?<=[\])])\s*(\.?['\u2019\u2032]|[.^]?T|\^\{T\})[\s;]*$")
+# What MATLAB, NumPy, LaTeX and PDF readers put around the numbers, and what it stands for.
+_DECORATION = [
+    (r"\r\n?", "\n"),
+    (r"\.\.\.[ \t]*\n", " "),
+    (r"\b(?:(?:np|numpy|torch)\.)?(?:array|matrix|tensor)(?=\()|,\s*dtype=[\w.]+", ""),
+    (r"\\(?:begin|end)\{[bp]?matrix\}|[&$\u239b-\u23a6\u200b\ufeff]", " "),
+    (r"\\\\", ";"),
+    ("\u2212", "-"),
+]
+
+
+def parse_code(code: object, psk: int | None = None) -> Code:
+    """Read a code from text, from an array with a row per antenna, or from a `Code`.
+
+    Args:
+        code: A catalogue name, a matrix as pasted from MATLAB, NumPy, LaTeX or a PDF, Vucetic's
+            sequences (a list per input bit, a tuple per delay), or digits such as 2013/2201.
+        psk: The PSK order. Names and sequences bring their own; a matrix is QPSK by default.
+
+    Example:
+        >>> {str(parse_code(text)) for text in ("baro-4", "2013/2201", "[2,0,1,3; 2,2,0,1]")}
+        {'[2 0 1 3; 2 2 0 1]'}
+        >>> print(parse_code("[(2,2),(1,0)]; [(0,2),(3,1)]"))
+        [2 0 1 3; 2 2 0 1]
+    """
+    if psk is not None:
+        bits_per_symbol(psk)
+    if isinstance(code, Code):
+        parsed = code
+    elif isinstance(code, str):
+        parsed = _from_text(code, psk or 4)
+    else:
+        parsed = _from_array(code, psk or 4)
+    if psk not in (None, parsed.psk):
+        raise SpecError(
+            f"{_quote(str(code))} is a code for {PSK_NAMES[parsed.psk]}, but psk is {psk}. "
+            f"Leave psk out, or set it to {parsed.psk}."
+        )
+    return parsed
+
+
+def _from_array(rows: Any, psk: int) -> Code:
+    try:
+        matrix = tuple(tuple(row) for row in (rows.tolist() if hasattr(rows, "tolist") else rows))
+    except TypeError:
+        raise SpecError(
+            f"{rows!r} is not a generator. Give a row of numbers per antenna, or text: {SPELLINGS}."
+        ) from None
+    return Code(matrix, psk)
+
+
+def _from_text(typed: str, psk: int) -> Code:
+    text = unicodedata.normalize("NFKC", typed)
+    for decoration, meaning in _DECORATION:
+        text = re.sub(decoration, meaning, text)
+    text = _ASSIGNMENT.sub(" ", text).strip()
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":  # cmd.exe passes quotes on.
+        text = text[1:-1].strip()
+    if entry := entry_named(text):
+        return entry.code
+    if text[:1].isalpha():
+        close = difflib.get_close_matches(text.casefold(), CATALOGUE)
+        advice = f"Did you mean {' or '.join(close)}?" if close else f"Give {SPELLINGS}."
+        raise SpecError(
+            f"No code is named {_quote(typed)}. {advice} `mimo sttc codes` lists the catalogue."
+        )
+    if text.count("[") != text.count("]") or text.count("(") != text.count(")"):
+        raise SpecError(
+            f"The brackets of {_quote(typed)} do not match. A shell cuts a matrix at spaces and "
+            "semicolons: put it in quotes, or write it like 0021/2100."
+        )
+    if _SEQUENCE.search(text):
+        return _from_sequences(text, typed)
+    text, transposed = _TRANSPOSE.subn("", text)
+    rows = [_numbers(row, typed) for row in _rows(text)]
+    if transposed and len({len(row) for row in rows}) == 1:
+        rows = list(zip(*rows, strict=True))
+    if not rows:
+        raise SpecError(f"{_quote(typed)} holds no generator. Give {SPELLINGS}.")
+    return Code(tuple(rows), psk)
+
+
+def _rows(text: str) -> list[str]:
+    groups = _INNERMOST.findall(text)
+    if re.fullmatch(r"[][()\s,;]*", _INNERMOST.sub("", text)):
+        # NumPy wraps long rows, so a line break ends a row only if no bracket does.
+        text = ";".join(group.replace("\n", " ") for group in groups) if groups[1:] else text
+        text = text.strip("[]() \t\n,;")
+    return [row for row in re.split(r"[;/\n]", text) if row.strip(", \t")]
+
+
+def _numbers(row: str, typed: str) -> tuple[int, ...]:
+    words = re.split(r"\s*,\s*|\s+", row.strip().removesuffix(",").strip())
+    if len(words) == 1 and re.fullmatch("[0-9]+", words[0]):
+        return tuple(map(int, words[0]))  # No symbol has two digits, so none needs a separator.
+    for word in words:
+        if not re.fullmatch(r"-?[0-9]{1,9}(\.0*)?(e\+00)?", word):
+            found = _quote(word) if word else "an empty entry"
+            raise SpecError(
+                f"Cannot read {_quote(typed)}: it has {found} where a whole number belongs. "
+                f"Give {SPELLINGS}."
+            )
+    return tuple(int(float(word)) for word in words)
+
+
+def _from_sequences(text: str, typed: str) -> Code:
+    sequences = [
+        [_numbers(column, typed) for column in _INNERMOST.findall(sequence)]
+        for sequence in _SEQUENCE.findall(text)
+    ]
+    antennas = {len(column) for sequence in sequences for column in sequence}
+    leftover = _SEQUENCE.sub("", text).strip("[],; \t\n")
+    if leftover or len(antennas) > 1 or len(sequences) > 3:
+        raise SpecError(
+            f"Cannot read {_quote(typed)} as sequences. Give a list per input bit (3 at most), a "
+            "tuple per delay and a number per antenna: [(0,2),(2,0)]; [(0,1),(1,0)]."
+        )
+    largest = max(max(column) for sequence in sequences for column in sequence)
+    if largest >= 2 ** len(sequences):
+        raise SpecError(
+            f"{_quote(typed)} has the symbol {largest} but sequences for only {len(sequences)} "
+            "input bit(s). Give a list per input bit; for a matrix, use square brackets only."
+        )
+    return Code.from_sequences(sequences)
+
+
+def _quote(text: str) -> str:
+    line = " ".join(text.split())
+    return repr(line if len(line) <= 120 else line[:117] + "...")
