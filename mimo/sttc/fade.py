@@ -1,0 +1,149 @@
+"""Integrate the depth of a quasi-static fade instead of waiting for a deep one.
+
+Write H = sqrt(g) U with |U| = 1, so that g is Gamma(tx rx) and independent of U. Decision regions
+are convex, so for given U, data and noise there is one threshold T: the frame fails exactly when
+g snr < T. Its chance of failing at any SNR is then the Gamma CDF at T / snr.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.errors import SpecError
+from mimo.jit import kernel
+from mimo.stats.draws import Purpose
+from mimo.stats.gamma import gamma_cdf, gamma_quantile
+from mimo.sttc.code import Code
+from mimo.sttc.encoder import transmit
+from mimo.sttc.frames import Draws, Frames, batches
+from mimo.sttc.lanes import WIDTH, Floats, Words, load, splat, store, where
+from mimo.sttc.link import Link
+
+Reals = NDArray[np.float64]
+
+_MARGIN = 2e-4  # How far past a tie the next decode looks: enough for float32 to tell.
+_LOWEST = 1e-7  # Thresholds under this, -70 dB, count as zero.
+
+
+def thresholds(
+    codes: Sequence[Code], link: Link, trials: range, seed: int = 0, purpose: Purpose = "test"
+) -> Reals:
+    """Return T for each code and frame, shape (codes, frames), on the draws that counting uses.
+
+    T is infinite where an ambiguous code prefers another input with the same output, and zero
+    where no amount of this noise misleads the decoder.
+
+    Example:
+        >>> limits = thresholds([Code(((0, 0, 2, 1), (2, 1, 0, 0)))], Link(), range(1000))
+        >>> bool(5e-7 < gamma_cdf(2, limits / 10**4).mean() < 2e-6)  # FER at 40 dB
+        True
+    """
+    _require_quasi_static(link)
+    limits = np.empty((len(codes), len(trials)))
+    for draws, sharing, place in batches(codes, link, trials, seed, purpose):
+        power = _power(draws)
+        for position in sharing:
+            limits[position, place] = _thresholds(codes[position], draws, power)
+    return limits
+
+
+def weights(
+    codes: Sequence[Code],
+    link: Link,
+    snr_db: Sequence[float],
+    trials: range,
+    seed: int = 0,
+    purpose: Purpose = "test",
+) -> Reals:
+    """Return each frame's unbiased estimates of FER and BER, shape (codes, SNRs, 2, frames).
+
+    For BER the frame is decoded once more at each SNR, with g drawn from below T / snr, and its
+    share of wrong bits is multiplied by the chance of such a g.
+    """
+    _require_quasi_static(link)
+    estimates = np.empty((len(codes), len(snr_db), 2, len(trials)))
+    for draws, sharing, place in batches(codes, link, trials, seed, purpose):
+        power, depth = _power(draws), draws.source.uniforms("depth")
+        for position in sharing:
+            code = codes[position]
+            limits, frames = _thresholds(code, draws, power), Frames(code, draws)
+            for point, snr in enumerate(10 ** (np.asarray(snr_db, float) / 10)):
+                chance = gamma_cdf(code.tx * link.rx, limits / snr)
+                level = snr * gamma_quantile(code.tx * link.rx, chance * depth)
+                wrong = frames.bit_errors(frames.decode(np.sqrt(power / level.clip(_LOWEST))))
+                estimates[position, point, :, place] = chance, chance * wrong / link.bits(code)
+    return estimates
+
+
+def _require_quasi_static(link: Link) -> None:
+    if link.fading != "quasi-static":
+        raise SpecError(
+            f"The fade estimator needs one fade a frame, but fading is {link.fading!r}. "
+            "Count errors instead."
+        )
+
+
+def _power(draws: Draws) -> Reals:
+    """Return |H|^2 of each frame."""
+    entries = draws.channel.reshape(len(draws.channel), -1, WIDTH)
+    return np.square(entries, dtype=float).sum(axis=1).ravel()[: len(draws.source.trials)]
+
+
+def _thresholds(code: Code, draws: Draws, power: Reals) -> Reals:
+    """Raise each frame's level, g snr, to where its wrong path ties with the sent one; repeat.
+
+    The first level is a guess at which most frames fail with a few separate error events. A
+    frame that is right there starts again from a far lower one.
+    """
+    frames = Frames(code, draws)
+    limits = np.zeros(len(power))
+    level = np.full(len(power), code.tx * (code.psk - 1.0))
+    while len(frames.index):
+        here = frames.index
+        decided = frames.decode(np.sqrt(power[here] / level[here]))
+        rival = transmit(code, decided, frames.channel, frames.steps)
+        pull = np.empty((len(decided), WIDTH), np.float32)
+        _strongest_pull(
+            code.tail, frames.symbols, decided, frames.signal, rival, frames.noise, pull
+        )
+        tie = power[here] * np.square(pull.ravel()[: len(here)], dtype=float)
+
+        rose = tie > limits[here]
+        limits[here] = np.maximum(tie, limits[here])
+        never_wrong = limits[here] == 0
+        level[here] = np.where(never_wrong, level[here] / 32, limits[here] * (1 + _MARGIN))
+        frames.keep(np.where(never_wrong, level[here] > _LOWEST, rose & (tie < np.inf)))
+    return limits
+
+
+@kernel
+def _strongest_pull(
+    tail: int,
+    sent: Words,
+    decided: Words,
+    signal: Floats,
+    rival: Floats,
+    noise: Floats,
+    out: Floats,
+) -> None:
+    """Find the largest 2 <n, d> / |d|^2 among a decision's error events, or 0 if it has none.
+
+    With d the event's signal less the sent one, that is one over the noise scale at which the two
+    tie. Each event is a wrong path on its own, so taking the strongest saves most of the decodes.
+    An event is over once `tail` symbols in a row are right.
+    """
+    for group in range(decided.shape[0]):
+        strongest, along, distance, left = splat(0.0), splat(0.0), splat(0.0), splat(0)
+        for step in range(rival.shape[1]):
+            for r in range(rival.shape[2]):
+                for part in range(2):
+                    d = load(rival, (group, step, r, part)) - load(signal, (group, step, r, part))
+                    along += d * load(noise, (group, step, r, part))
+                    distance += d * d
+            wrong = load(sent, (group, step >> 3)) ^ load(decided, (group, step >> 3))
+            left = where((wrong >> 4 * (step & 7)) & 7 == 0, left - 1, tail + 1)
+            pull = where(left == 1, where(distance == 0.0, np.inf, along / distance), 0.0)
+            strongest = where(pull > strongest, pull, strongest)
+            along, distance = where(left == 1, 0.0, along), where(left == 1, 0.0, distance)
+        store(out, group, 2.0 * strongest)

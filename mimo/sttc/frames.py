@@ -1,0 +1,151 @@
+"""Batches of frames in flight: drawn once for all codes, then thinned as frames are settled."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.jit import kernel
+from mimo.stats.draws import Purpose
+from mimo.sttc.code import Code
+from mimo.sttc.draws import Source
+from mimo.sttc.encoder import pack, transmit, words_of
+from mimo.sttc.lanes import WIDTH, Floats, Words, allocate, groups_of, load, splat, store
+from mimo.sttc.link import Link
+from mimo.sttc.viterbi import viterbi
+
+_BATCH_BYTES = 2**23  # Large enough to hide Python's share, small enough for the last-level cache.
+
+
+def batch_size(link: Link, code: Code) -> int:
+    """Return how many frames to work on at once. Results do not depend on it."""
+    frame_bytes = (link.length + code.tail) * link.step_bytes(code) + 16 * link.rx * code.tx
+    return WIDTH * min(max(_BATCH_BYTES // (frame_bytes * WIDTH), 1), 256)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A batch's random words, channel and unit noise, in lanes, long enough for every code."""
+
+    source: Source
+    words: Words
+    channel: Floats
+    noise: Floats
+
+
+def batches(
+    codes: Sequence[Code], link: Link, trials: range, seed: int, purpose: Purpose
+) -> Iterator[tuple[Draws, list[int], slice]]:
+    """Yield draws, the positions of the codes that share them, and their place in `trials`."""
+    for code in codes:
+        link.check(code)
+    for tx in sorted({code.tx for code in codes}):
+        sharing = [position for position, code in enumerate(codes) if code.tx == tx]
+        longest = max((codes[position] for position in sharing), key=lambda code: code.tail)
+        steps, size = link.length + longest.tail, batch_size(link, longest)
+        for start in range(0, len(trials), size):
+            place = slice(start, start + size)
+            source = Source(link, tx, trials[place], seed, purpose)
+            words = source.words("bits", words_of(steps))
+            channel = source.normals("channel", steps if link.fading == "fast" else 1, link.rx, tx)
+            yield (
+                Draws(source, words, channel, source.normals("noise", steps, link.rx)),
+                sharing,
+                place,
+            )
+
+
+class Frames:
+    """One code's frames of a batch, ready to be decoded at any noise level.
+
+    Attributes:
+        index: The position in the batch of each frame that is still here, in lane order.
+        symbols: What was sent, packed.
+        signal: What arrives before noise.
+    """
+
+    def __init__(self, code: Code, draws: Draws) -> None:
+        self.code, self.length = code, draws.source.link.length
+        self.steps = self.length + code.tail
+        self.index = np.arange(len(draws.source.trials))
+        mask = _data_mask(code.psk, self.length, self.steps)
+        self.symbols = draws.words[:, : len(mask)] & mask
+        self.channel, self.noise, self._shared = draws.channel, draws.noise, True
+        self.signal = transmit(code, self.symbols, self.channel, self.steps)
+
+    def spread(self, values: float | NDArray[np.float64]) -> Floats:
+        """Lay out one value, or one for each frame, in lanes."""
+        lanes = np.zeros(groups_of(len(self.index)) * WIDTH, np.float32)
+        lanes[: len(self.index)] = values
+        return lanes.reshape(-1, WIDTH)
+
+    def decode(self, scale: float | NDArray[np.float64]) -> Words:
+        """Decode with the noise multiplied by `scale`: one value, or one for each frame."""
+        sigma = self.spread(scale)
+        return viterbi(self.code, self.length, self.signal, self.noise, sigma, self.channel)
+
+    def bit_errors(self, decided: Words) -> Words:
+        """Count each frame's wrong bits."""
+        errors = np.empty((len(decided), WIDTH), np.int32)
+        _count_differences(self.symbols, decided, errors)
+        return errors.ravel()[: len(self.index)]
+
+    def keep(self, wanted: NDArray[np.bool_]) -> None:
+        """Drop the other frames. Frames from the end fill the holes, so few have to move."""
+        count = np.count_nonzero(wanted)
+        holes, movers = (~wanted[:count]).nonzero()[0], count + wanted[count:].nonzero()[0]
+        if len(holes):
+            if self._shared:
+                self.channel, self.noise, self._shared = (
+                    _copy(self.channel),
+                    _copy(self.noise),
+                    False,
+                )
+            for array in self.symbols, self.channel, self.signal, self.noise:
+                _move(array.view(np.int32).ravel(), array[0].size, movers, holes)
+            self.index[holes] = self.index[movers]
+        self.index = self.index[:count]
+
+
+def _copy(array: Floats) -> Floats:
+    copy = allocate(*array.shape[:-1])
+    copy[...] = array
+    return copy
+
+
+@lru_cache(maxsize=16)
+def _data_mask(psk: int, length: int, steps: int) -> Words:
+    """Return the mask that turns random words into data symbols and a zero tail."""
+    symbols = np.zeros((1, steps), np.uint8)
+    symbols[:, :length] = psk - 1
+    return pack(symbols).T
+
+
+@kernel
+def _count_differences(sent: Words, decided: Words, errors: Words) -> None:
+    for group in range(decided.shape[0]):
+        total = splat(0)
+        for word in range(decided.shape[1]):
+            wrong = load(sent, (group, word)) ^ load(decided, (group, word))
+            ones = (wrong & 0x11111111) + (wrong >> 1 & 0x11111111) + (wrong >> 2 & 0x11111111)
+            total += ((ones + (ones >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24
+        store(errors, group, total)
+
+
+@kernel
+def _move(
+    flat: Words, group_size: int, sources: NDArray[np.intp], targets: NDArray[np.intp]
+) -> None:
+    """Copy frames between lanes, eight at a time, since neighbours share their cache lines."""
+    places = np.empty((8, 2), np.uint64)
+    for first in range(0, sources.shape[0], 8):
+        for k in range(8):  # A short last round repeats its last move.
+            move = min(first + k, sources.shape[0] - 1)
+            places[k, 0] = sources[move] // WIDTH * group_size + sources[move] % WIDTH
+            places[k, 1] = targets[move] // WIDTH * group_size + targets[move] % WIDTH
+        for row in range(group_size // WIDTH):
+            offset = np.uint64(row * WIDTH)
+            for k in range(8):
+                flat[places[k, 1] + offset] = flat[places[k, 0] + offset]

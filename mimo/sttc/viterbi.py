@@ -1,0 +1,211 @@
+"""Exact maximum-likelihood decoding, a lane per frame: one table-driven kernel for every trellis.
+
+The metric of a branch that sends x is |y - Hx|^2, computed as that difference, because expanding
+the square would lose deep fades to rounding. Branches that send the same x share a label, and so
+a metric: ambiguous paths tie exactly, and the tie always goes to the same one.
+
+The antennas are split in two halves, Hx = H_a x_a + H_b x_b. A half has few distinct values even
+when x has thousands, so their tables stay in cache, and fast fading can afford to refill them.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.jit import kernel
+from mimo.sttc.code import Code
+from mimo.sttc.encoder import words_of
+from mimo.sttc.lanes import (
+    WIDTH,
+    Floats,
+    Words,
+    bits_of,
+    from_bits,
+    load,
+    splat,
+    store,
+    where,
+)
+from mimo.sttc.trellis import build_trellis, phasors
+
+Indices = NDArray[np.uint32]
+
+_RENORMALISE_EVERY = 32  # Steps. Path metrics grow, and float32 would stop resolving them.
+
+
+class _Tables(NamedTuple):
+    halves: Floats  # What each half sends, first halves first: shape (halves, tx, 2).
+    starts: Indices  # Labels starts[a] to starts[a + 1] have first half a.
+    partners: Indices  # The second half of each label.
+    branches: Indices  # (previous state, label): shape (data or tail, states, psk, 2).
+    memories: Indices  # Of each input bit, least significant first.
+
+
+def viterbi(
+    code: Code, length: int, signal: Floats, noise: Floats, scale: Floats, channel: Floats
+) -> Words:
+    """Find the input whose path, from and to state zero, is nearest to signal + scale * noise.
+
+    The sum is formed here only to spare a pass over memory: nothing else reads its terms.
+
+    Args:
+        code: The code.
+        length: Data symbols in a frame. The tail follows them.
+        signal: Shape (groups, at least length + tail, rx, 2, WIDTH).
+        noise: Likewise.
+        scale: Shape (groups, WIDTH). Its length decides how many groups are decoded.
+        channel: Shape (groups, 1 or at least length + tail, rx, tx, 2, WIDTH).
+
+    Returns:
+        Packed symbols, tail included, shape (groups, words, WIDTH).
+    """
+    steps = length + code.tail
+    decided = np.empty((len(scale), words_of(steps), WIDTH), np.int32)
+    _viterbi(*_tables(code), length, steps, signal, noise, scale, channel, decided)
+    return decided
+
+
+@lru_cache(maxsize=1024)
+def _tables(code: Code) -> _Tables:
+    trellis, split = build_trellis(code), code.tx // 2
+    outputs = list(map(tuple, trellis.output.reshape(-1, code.tx).tolist()))
+    labels = {output: label for label, output in enumerate(sorted(set(outputs)))}
+    firsts = [output[:split] for output in labels]
+    seconds = {half: i for i, half in enumerate(sorted({output[split:] for output in labels}))}
+    distinct = sorted(set(firsts))
+    indices = np.zeros((len(distinct) + len(seconds), code.tx), int)
+    indices[: len(distinct), :split], indices[len(distinct) :, split:] = distinct, list(seconds)
+
+    # A branch into a state is named by its choice: the bits that fall out of the registers.
+    state, symbol = np.divmod(np.arange(len(outputs)), code.psk)
+    choice, offset = 0 * state, 0
+    for bit, memory in enumerate(reversed(code.memories)):
+        choice |= ((state >> offset if memory else symbol >> bit) & 1) << bit
+        offset += memory
+    label = np.array([labels[output] for output in outputs])
+    branches = np.empty((2, code.states, code.psk, 2), np.uint32)
+    into = trellis.next_state.ravel()
+    branches[:, into, choice, 0] = state
+    # Ending in state zero does not force a bit with a short memory to be zero all through the
+    # tail. So there, branches with any other input get a spare label that is infinitely far.
+    branches[:, into, choice, 1] = label, np.where(symbol == 0, label, len(labels))
+
+    return _Tables(
+        phasors(code).astype(np.complex64)[indices][..., None].view(np.float32),
+        np.array([*map(firsts.index, distinct), len(labels)], np.uint32),
+        np.array([len(distinct) + seconds[output[split:]] for output in labels], np.uint32),
+        branches,
+        np.array(code.memories[::-1], np.uint32),
+    )
+
+
+@kernel
+def _viterbi(
+    halves: Floats,
+    starts: Indices,
+    partners: Indices,
+    branches: Indices,
+    memories: Indices,
+    length: int,
+    steps: int,
+    signal: Floats,
+    noise: Floats,
+    scale: Floats,
+    channel: Floats,
+    decided: Words,
+) -> None:
+    states, psk = branches.shape[1], branches.shape[2]
+    rx, tx = channel.shape[2], channel.shape[3]
+    firsts, labels = starts.shape[0] - 1, partners.shape[0]
+    field = psk // 2  # Bits kept for a choice: 1, 2 or 4, so that none straddles two words.
+    faded = np.empty((rx, halves.shape[0], 2, WIDTH), np.float32)
+    metrics = np.empty((labels + 1, WIDTH), np.float32)
+    paths = np.empty((2, states, WIDTH), np.float32)
+    choices = np.empty((steps, (states * field + 31) // 32, WIDTH), np.int32)
+    store(metrics, labels, np.inf)
+
+    for group in range(decided.shape[0]):
+        for state in range(states):
+            store(paths, (0, state), np.inf if state else 0.0)
+
+        for step in range(steps):
+            if step < channel.shape[1]:
+                for r in range(rx):
+                    for half in range(halves.shape[0]):
+                        real, imag = splat(0.0), splat(0.0)
+                        first, last = (0, tx // 2) if half < firsts else (tx // 2, tx)
+                        for i in range(first, last):
+                            h_real = load(channel, (group, step, r, i, 0))
+                            h_imag = load(channel, (group, step, r, i, 1))
+                            real = real + h_real * halves[half, i, 0] - h_imag * halves[half, i, 1]
+                            imag = imag + h_real * halves[half, i, 1] + h_imag * halves[half, i, 0]
+                        store(faded, (r, half, 0), real)
+                        store(faded, (r, half, 1), imag)
+
+            # Branch metrics.
+            for r in range(rx):
+                sigma = load(scale, group)
+                y_real = load(signal, (group, step, r, 0)) + sigma * load(
+                    noise, (group, step, r, 0)
+                )
+                y_imag = load(signal, (group, step, r, 1)) + sigma * load(
+                    noise, (group, step, r, 1)
+                )
+                for half in range(firsts):
+                    rest_real = y_real - load(faded, (r, half, 0))
+                    rest_imag = y_imag - load(faded, (r, half, 1))
+                    for label in range(starts[half], starts[half + 1]):
+                        real = rest_real - load(faded, (r, partners[label], 0))
+                        imag = rest_imag - load(faded, (r, partners[label], 1))
+                        metric = real * real + imag * imag
+                        store(metrics, label, metric + load(metrics, label) if r else metric)
+
+            # Add, compare, select. Non-negative floats order like their bits, which compare faster.
+            old, new, part = step & 1, ~step & 1, 1 if step >= length else 0
+            word = splat(0)
+            for state in range(states):
+                position = state * field
+                before = load(paths, (old, branches[part, state, 0, 0]))
+                best, choice = (
+                    bits_of(before + load(metrics, branches[part, state, 0, 1])),
+                    splat(0),
+                )
+                for k in range(1, psk):
+                    before = load(paths, (old, branches[part, state, k, 0]))
+                    rival = bits_of(before + load(metrics, branches[part, state, k, 1]))
+                    choice = where(rival < best, k, choice)
+                    best = where(rival < best, rival, best)
+                store(paths, (new, state), from_bits(best))
+                word |= choice << (position & 31)
+                if (position + field) & 31 == 0 or state == states - 1:
+                    store(choices, (step, position >> 5), word)
+                    word = splat(0)
+
+            if (step + 1) % _RENORMALISE_EVERY == 0:
+                least = load(paths, (new, 0))
+                for state in range(1, states):
+                    path = load(paths, (new, state))
+                    least = where(path < least, path, least)
+                for state in range(states):
+                    store(paths, (new, state), load(paths, (new, state)) - least)
+
+        # Trace back from state zero, running the registers in reverse: lanes cannot index tables.
+        here, packed = splat(0), splat(0)
+        for step in range(steps - 1, -1, -1):
+            place = here << (field >> 1)
+            word = load(choices, (step, 0))
+            for other in range(1, choices.shape[1]):
+                word = where(place >> 5 == other, load(choices, (step, other)), word)
+            choice, earlier, offset = word >> (place & 31), splat(0), 0
+            packed <<= 4
+            for bit in range(memories.shape[0]):
+                mask = (1 << memories[bit]) - 1
+                window = ((here >> offset) & mask) << 1 | (choice >> bit) & 1
+                packed |= (window >> memories[bit]) << bit
+                earlier |= (window & mask) << offset
+                offset += memories[bit]
+            here = earlier
+            if step & 7 == 0:
+                store(decided, (group, step >> 3), packed)
