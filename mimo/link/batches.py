@@ -1,0 +1,71 @@
+"""Training batches: a link's frames drawn by torch, on any device, with the batch axis first."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mimo.link.sampler import Sampler
+from mimo.link.spec import Link
+
+
+class Batch(NamedTuple):
+    """Frames in the real-valued model, in float32, with n = link.dimensions.
+
+    Attributes:
+        sent: Levels +-1, +-3, ..., shape (batch, n).
+        gram: H'H, whose diagonal averages 1 over the ensemble, shape (batch, n, n).
+        matched: H'y, shape (batch, n).
+        noise_variance: Of each real component of y, shape (batch,).
+    """
+
+    sent: Tensor
+    gram: Tensor
+    matched: Tensor
+    noise_variance: Tensor
+
+
+@dataclass(frozen=True)
+class _TorchDice:
+    generator: torch.Generator | None
+    device: torch.device
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def integers(self, stop: int, *shape: int) -> Tensor:
+        return torch.randint(stop, shape, generator=self.generator, device=self.device)
+
+    def gamma(self, orders: Tensor, count: int) -> Tensor:
+        # torch.distributions.Gamma calls this too, but cannot be given a generator.
+        return torch._standard_gamma(orders[:, None].expand(-1, count), self.generator)
+
+
+class Batches:
+    """Draws training batches of a link. Of a channel file it sees only the training part.
+
+    Example:
+        >>> batches = Batches(Link(2, 4, "16qam"))
+        >>> batches.draw(torch.full((100,), 15.0), torch.Generator().manual_seed(0)).gram.shape
+        torch.Size([100, 4, 4])
+    """
+
+    def __init__(self, link: Link, device: torch.device | str = "cpu") -> None:
+        def place(constant: NDArray[Any]) -> Tensor:
+            dtype = torch.float32 if constant.dtype.kind == "f" else torch.int64
+            return torch.as_tensor(constant, dtype=dtype, device=device)
+
+        self._sampler = Sampler(link.for_part("train"), place)
+
+    def draw(self, snr_db: Tensor, generator: torch.Generator | None = None) -> Batch:
+        """Draw one frame at each of `snr_db`, shape (batch,), without waiting for the device."""
+        dice = _TorchDice(generator, snr_db.device)
+        draw = self._sampler.draw(len(snr_db), dice, dice, dice)
+        step = draw.channel.shape[1] // len(draw.sent)
+        channel = draw.channel[:, ::step].permute(2, 0, 1).contiguous()
+        sent = draw.sent.T.contiguous()
+        variance = draw.noise_at_0_db() * 10 ** (snr_db / -10)
+        received = (channel * sent[:, None]).sum(2) + variance.sqrt()[:, None] * draw.noise.T
+        return Batch(sent, channel.mT @ channel, (channel * received[..., None]).sum(1), variance)
