@@ -50,5 +50,7 @@ def blocks(trials: range, size: int) -> Iterator[tuple[int, slice]]:
 
 def fingerprint(*parts: object) -> str:
     """Name a problem by 16 hex digits that change with any of its parts (JSON values or bytes)."""
-    plain = [hashlib.sha256(part).hexdigest() if isinstance(part, bytes) else part for part in parts]
+    plain = [
+        hashlib.sha256(part).hexdigest() if isinstance(part, bytes) else part for part in parts
+    ]
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

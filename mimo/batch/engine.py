@@ -1,0 +1,193 @@
+"""The engine's one operation: make sure that these points have their first N trials stored."""
+
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+import pyarrow as pa
+
+from mimo.batch.folder import Folder
+from mimo.batch.job import Job, Point, Row, Table
+from mimo.batch.locks import sole_writer
+from mimo.batch.meter import Advance, meter
+from mimo.batch.placement import Placement
+from mimo.batch.ranges import gaps
+from mimo.batch.runtime import Runtime
+from mimo.batch.shards import write_shard
+from mimo.batch.store import Store
+from mimo.batch.tasks import Backlog, Outcome, perform
+
+FLUSH_SECONDS = 5.0
+FLUSH_BYTES = 32 << 20
+
+Budget = int | Mapping[Point, int]
+
+
+class WorkLeft(Exception):
+    """A dry run has reached work that is not done yet. The message describes it."""
+
+
+class Engine:
+    """Runs jobs into one results folder.
+
+    Attributes:
+        asked: The largest budget asked of each point, by table name.
+        has_worked: Whether anything has been computed.
+        on_progress: Called when work begins and after each timed flush.
+    """
+
+    def __init__(
+        self, folder: Folder, placement: Placement, runtime: Runtime, *, dry_run: bool = False
+    ) -> None:
+        self.folder, self.placement, self.runtime = folder, placement, runtime
+        self.dry_run = dry_run
+        self.asked: dict[str, dict[Point, int]] = {}
+        self.has_worked = False
+        self.on_progress: Callable[[], None] = lambda: None
+        self._stores: dict[str, Store] = {}
+        self._locks = ExitStack()
+        self._backlog: Backlog | None = None
+        self._flushed = time.monotonic()
+        self._is_writable = False
+
+    def totals(self, job: Job, frames: Budget) -> dict[Point, Row]:
+        """Store what is missing, and sum exactly the first `frames` trials of each point.
+
+        Args:
+            job: What to run.
+            frames: One budget for all of the job's points, or a budget for each of some.
+        """
+        wanted = _budgets(job, frames)
+        totals: dict[Point, Row] = {}
+        for rows in self._first_trials(job, wanted):
+            job.table.add_up(rows, totals)
+        return {point: totals[point] for point in wanted}
+
+    def rows(self, job: Job, frames: Budget) -> pa.Table:
+        """Like `totals`, but return the rows themselves, sorted by key and start."""
+        parts = [job.table.schema.empty_table(), *self._first_trials(job, _budgets(job, frames))]
+        order = [(name, "ascending") for name in (*job.table.key, "start")]
+        return pa.concat_tables(parts).sort_by(order)
+
+    def put(self, table: Table, name: str, rows: pa.Table | Sequence[Row]) -> None:
+        """Write one shard of a plain table, replacing any of that name."""
+        self._begin(f"writing {table.name}")
+        write_shard(self.folder, table, f"{name}.parquet", table.conform(rows))
+
+    @contextmanager
+    def working(
+        self, description: str, total: float | None = None, unit: str = "steps"
+    ) -> Iterator[Advance]:
+        """Show the progress of a piece of work. A dry run ends here."""
+        self._begin(f"{description}: {total:,.0f} {unit}" if total else description)
+        with meter(description, total, unit) as advance:
+            yield advance
+
+    def require(self, cpus: float = 0, gpus: float = 0) -> None:
+        """Start or join Ray, and wait until it has these resources."""
+        self._begin("work on Ray")
+        self.runtime.require(self.placement, cpus, gpus)
+
+    def flush(self) -> None:
+        """Write all rows that are still in memory."""
+        for store in self._stores.values():
+            store.flush()
+        self._flushed = time.monotonic()
+
+    def close(self) -> None:
+        """Free the tables for other writers. Rows that were not flushed are dropped."""
+        self._stores.clear()
+        self._locks.close()
+
+    def _first_trials(self, job: Job, wanted: dict[Point, int]) -> Iterator[pa.Table]:
+        store = self._store(job.table)
+        asked = self.asked.setdefault(job.table.name, {})
+        asked.update({point: max(n, asked.get(point, 0)) for point, n in wanted.items()})
+
+        stored = store.stored(wanted)
+        missing = {point: gaps(stored[point], frames) for point, frames in wanted.items()}
+        with closing(self._compute(job, missing)) as outcomes:
+            for outcome in outcomes:
+                store.append(outcome)
+                if store.buffered_bytes > FLUSH_BYTES:
+                    store.flush()
+
+        cut = {}
+        for rows in store.rows_with(wanted.keys()):
+            keep = []
+            starts, counts = rows["start"].to_pylist(), rows["frames"].to_pylist()
+            for point, start, count in zip(job.table.points_of(rows), starts, counts, strict=True):
+                budget = wanted.get(point, 0)
+                keep.append(start + count <= budget)
+                if start < budget < start + count:
+                    cut[point] = [range(start, budget)]
+            yield rows if all(keep) else rows.filter(pa.array(keep))
+
+        # A stored row that runs past the budget cannot be split, and storing its first part
+        # again would count those trials twice.
+        with closing(self._compute(job, cut)) as outcomes:
+            yield from (outcome.rows for outcome in outcomes)
+
+    def _compute(
+        self, job: Job, missing: dict[Point, list[range]]
+    ) -> Generator[Outcome, None, None]:
+        if self._backlog is None or self._backlog.job is not job or self._backlog.size:
+            self._backlog = Backlog(job)  # Otherwise a loop over one job keeps its measured rate.
+        backlog = self._backlog
+        backlog.add(missing)
+        if not backlog.size:
+            return
+        with (
+            self.working(job.table.name, backlog.size, "frames") as advance,
+            closing(self._execute(backlog)) as outcomes,
+        ):
+            for outcome in outcomes:
+                if outcome:
+                    backlog.learn(outcome)
+                    yield outcome
+                advance(outcome.task.size if outcome else 0)
+                if time.monotonic() - self._flushed > FLUSH_SECONDS:
+                    self.flush()
+                    self.on_progress()
+
+    def _execute(self, backlog: Backlog) -> Generator[Outcome | None, None, None]:
+        runtime, placement = self.runtime, self.placement
+        while backlog.size and not placement.wants_ray:
+            if placement.backend == "auto" and runtime.is_worth_ray(backlog.seconds):
+                break
+            outcome = perform(backlog.job, backlog.take())
+            # A task this long was compiling or importing, which each worker would do again.
+            runtime.inline_seconds += min(outcome.seconds, 2.0)
+            yield outcome
+        if backlog.size:
+            self.flush()
+            runtime.connect(placement)  # First, since Ray reads its settings on import.
+            from mimo.batch.ray_tasks import run_on_ray
+
+            yield from run_on_ray(backlog, runtime, placement)
+
+    def _store(self, table: Table) -> Store:
+        if table.name not in self._stores:
+            confirm = None
+            if not self.dry_run:
+                self._require_writable()
+                confirm = self._locks.enter_context(sole_writer(self.folder, table.name))
+            self._stores[table.name] = Store(self.folder, table, confirm)
+        return self._stores[table.name]
+
+    def _begin(self, work: str) -> None:
+        if self.dry_run:
+            raise WorkLeft(work)
+        if not self.has_worked:
+            self._require_writable()
+            self.has_worked = True
+            self.on_progress()
+
+    def _require_writable(self) -> None:
+        if not self._is_writable:
+            self.folder.require_writable()
+            self._is_writable = True
+
+
+def _budgets(job: Job, frames: Budget) -> dict[Point, int]:
+    return dict(frames) if isinstance(frames, Mapping) else dict.fromkeys(job.points(), frames)

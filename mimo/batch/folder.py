@@ -1,0 +1,136 @@
+"""A results folder, on a disk or in object storage."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from pyarrow import fs
+
+from mimo.errors import RunError, SpecError
+
+
+def _locate(location: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
+    text = os.fspath(location)
+    if not text.strip():
+        raise SpecError("The path is empty. Name a folder, such as 'results'.")
+    if "://" not in text:
+        return fs.LocalFileSystem(), Path(text).expanduser().absolute().as_posix()
+    try:
+        filesystem, path = fs.FileSystem.from_uri(text)
+    except (OSError, ValueError) as error:
+        raise SpecError(f"Cannot open {text}: {error}. Use a path or s3://bucket/name.") from error
+    return filesystem, path.rstrip("/")
+
+
+def _read(filesystem: fs.FileSystem, path: str) -> bytes:
+    with filesystem.open_input_stream(path, compression=None) as stream:
+        return bytes(stream.read())
+
+
+def read_file(location: str | os.PathLike[str]) -> bytes:
+    """Read a file that the user named by path or URI. A missing one raises FileNotFoundError."""
+    return _read(*_locate(location))
+
+
+class Folder:
+    """Whole files under one root. A reader never sees a part of a file.
+
+    Attributes:
+        location: The folder as the user named it.
+        filesystem: The Arrow file system that holds it.
+        root: Its absolute path there.
+    """
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        self.location = os.fspath(location)
+        self.filesystem, self.root = _locate(location)
+        self.is_local = isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def uri(self, name: str = "") -> str:
+        """A file's name as the user would type it."""
+        base, mark, query = (
+            (self.location, "", "") if self.is_local else self.location.partition("?")
+        )
+        return f"{base.rstrip('/')}/{name}{mark}{query}" if name else self.location
+
+    def files(self, directory: str) -> list[fs.FileInfo]:
+        """The entries of a directory, by name, without hidden and unfinished ones."""
+        selector = fs.FileSelector(f"{self.root}/{directory}".rstrip("/"), allow_not_found=True)
+        with self._explaining("list", directory):
+            entries = self.filesystem.get_file_info(selector)
+        visible = (entry for entry in entries if not entry.base_name.startswith((".", "_")))
+        return sorted(visible, key=lambda entry: entry.base_name)
+
+    def names(self, directory: str) -> list[str]:
+        """The names within a directory, sorted."""
+        return [entry.base_name for entry in self.files(directory)]
+
+    def exists(self, name: str) -> bool:
+        """Whether a file or directory is there."""
+        with self._explaining("look for", name):
+            found = self.filesystem.get_file_info(f"{self.root}/{name}".rstrip("/"))
+        return bool(found.type != fs.FileType.NotFound)
+
+    def read(self, name: str) -> bytes:
+        """A file's content."""
+        with self._explaining("read", name):
+            return _read(self.filesystem, f"{self.root}/{name}")
+
+    def write(self, name: str, content: bytes) -> None:
+        """Create or replace a file in one step."""
+        with self._explaining("write", name):
+            if not self.is_local:  # An object appears only when its upload is complete.
+                path = f"{self.root}/{name}"
+                with self.filesystem.open_output_stream(path, compression=None) as stream:
+                    stream.write(content)
+                return
+            target = Path(self.root, name)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            # Kept out of the tables' folders, where a reader's glob could meet it.
+            draft = Path(self.root, f".draft-{secrets.token_hex(8)}")
+            try:
+                with draft.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def delete(self, name: str) -> None:
+        """Remove a file."""
+        with self._explaining("delete", name):
+            self.filesystem.delete_file(f"{self.root}/{name}")
+
+    def set_aside(self, name: str) -> str:
+        """Move a file under `_damaged/`, and return its new name."""
+        moved = str(PurePosixPath("_damaged", name))
+        self.write(moved, self.read(name))
+        self.delete(name)
+        return moved
+
+    def require_writable(self) -> None:
+        """Create the folder, or refuse it before any work is done."""
+        probe = f".probe-{secrets.token_hex(8)}"
+        try:
+            if self.is_local:
+                self.filesystem.create_dir(self.root)
+            self.filesystem.open_output_stream(f"{self.root}/{probe}").close()
+            self.filesystem.delete_file(f"{self.root}/{probe}")
+        except OSError as error:
+            raise SpecError(
+                f"Cannot write to {self.location}: {_reason(error)}. Choose another --out."
+            ) from error
+
+    @contextmanager
+    def _explaining(self, action: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(f"Cannot {action} {self.uri(name)}: {_reason(error)}.") from error
+
+
+def _reason(error: OSError) -> str:
+    return os.strerror(error.errno) if error.errno else str(error).rstrip(".")

@@ -1,0 +1,122 @@
+"""The job protocol, which the built-in studies and users' own Monte Carlo jobs share."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mimo.errors import SpecError
+
+Point = tuple[Any, ...]
+Row = dict[str, Any]
+
+RANGE_COLUMNS = {"start": pa.int64(), "frames": pa.int64(), "seconds": pa.float64()}
+METADATA_KEY = b"mimo"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The declaration of one folder of Parquet shards.
+
+    Attributes:
+        name: The folder's name within the results folder.
+        columns: Arrow types, or their names such as "int64", by column.
+        key: The columns that identify a point. Each row then covers the trials
+            [start, start + frames) of its point and took `seconds`; those three columns are
+            added. An empty key declares a plain table.
+        sums: The columns that add over a point's rows, besides `frames` and `seconds`. Lists add
+            element by element, to NumPy arrays.
+        version: The format version. A change of columns needs a new one.
+    """
+
+    name: str
+    columns: Mapping[str, Any]
+    key: tuple[str, ...] = ("curve_id", "snr_db")
+    sums: tuple[str, ...] = ()
+    version: int = 1
+
+    def __post_init__(self) -> None:
+        if not self.name.isidentifier() or self.name[0] == "_" or self.name in ("models", "runs"):
+            raise SpecError(
+                f"A table cannot be called {self.name!r}. Start with a letter, use letters, "
+                "digits and underscores, and avoid 'models' and 'runs'."
+            )
+        for name in (*self.key, *self.sums):
+            if name not in self.schema.names:
+                raise SpecError(f"Table {self.name!r} uses {name!r}: add it to its columns.")
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The columns, with what a reader needs to know of the table as metadata."""
+        columns = {**self.columns, **(RANGE_COLUMNS if self.key else {})}
+        description = {"version": self.version, "key": self.key, "sums": self.sums}
+        return pa.schema(columns.items(), {METADATA_KEY: json.dumps(description)})
+
+    def conform(self, rows: pa.Table | Sequence[Row], defaults: Row | None = None) -> pa.Table:
+        """Give rows this table's schema, taking the columns that they lack from `defaults`."""
+        if isinstance(rows, pa.Table):
+            given = dict(zip(rows.column_names, rows.columns, strict=True))
+        else:
+            given = {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+        if not len(rows):
+            return self.schema.empty_table()
+        columns = {name: [value] * len(rows) for name, value in (defaults or {}).items()} | given
+        if odd := sorted(columns.keys() ^ set(self.schema.names)):
+            raise ValueError(f"The rows and table {self.name!r} differ in the columns {odd}.")
+        # Casting refuses 0.5 for an integer column, which direct conversion would truncate.
+        return pa.table([columns[name] for name in self.schema.names], self.schema.names).cast(
+            self.schema
+        )
+
+    def points_of(self, rows: pa.Table) -> list[Point]:
+        """The point of each row."""
+        return list(zip(*(rows[name].to_pylist() for name in self.key), strict=True))
+
+    def add_up(self, rows: pa.Table, totals: dict[Point, Row]) -> None:
+        """Add rows to the totals of their points. Other columns keep the first value seen."""
+        sums = {*self.sums, "frames", "seconds"}
+        vectors = [name for name in sums if pa.types.is_nested(self.schema.field(name).type)]
+        for row in rows.drop_columns("start").to_pylist():
+            row.update({name: np.array(row[name]) for name in vectors})
+            total = totals.setdefault(tuple(row[name] for name in self.key), row)
+            if total is not row:
+                for name in sums:
+                    total[name] += row[name]
+
+
+class Job(ABC):
+    """A frozen spec, and a pure function from points and a range of trials to rows.
+
+    A job is pickled to the workers, which share no disk with the driver.
+
+    Attributes:
+        table: Where its rows are stored.
+        block: Tasks are cut at multiples of this many trials, where the budget allows.
+        gpus: The GPUs that one task needs.
+    """
+
+    table: Table
+    block: int = 1
+    gpus: float = 0
+
+    @abstractmethod
+    def points(self) -> Sequence[Point]:
+        """All points of the job, as values of the table's key columns.
+
+        Neighbours with the same first value form a curve, which is never split between tasks.
+        """
+
+    @abstractmethod
+    def run(self, points: Sequence[Point], trials: range) -> pa.Table | Sequence[Row]:
+        """Run some trials of some points.
+
+        A trial's outcome must depend on its point and number alone.
+
+        Returns:
+            One row for each point, or several whose `start` and `frames` tile `trials`.
+        """

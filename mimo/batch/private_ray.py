@@ -1,0 +1,82 @@
+"""A Ray of our own that talks to nothing but this machine's loopback."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+_LOOPBACK_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Workers started ahead would lack the real HOME, so Ray would never use them.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set environment variables for a while."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def private_ray(cpus: int) -> Iterator[None]:
+    """Run Ray on loopback, with a token of its own, and leave nothing behind.
+
+    By default Ray listens on every interface, and its head asks cloud metadata addresses where
+    it runs unless `~/ray_bootstrap_config.yaml` exists. So Ray's own processes get a scratch home
+    that holds that file, while the driver and the workers keep the real one.
+    """
+    with ExitStack() as stack:
+        # Not TMPDIR: Ray's sockets live here, and their paths are limited to 107 bytes.
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="mimo-", dir="/tmp", ignore_cleanup_errors=True)
+        )
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
+        token = Path(scratch, "token")
+        token.write_text(secrets.token_hex(32))
+        stack.callback(_reread_settings)
+        stack.enter_context(environment(**_LOOPBACK_ONLY, RAY_AUTH_TOKEN_PATH=str(token)))
+
+        import ray
+
+        _reread_settings()
+        stack.callback(ray.shutdown)
+        home = str(Path.home())
+        with environment(HOME=scratch):
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                runtime_env={"env_vars": {"HOME": home}},
+                _temp_dir=scratch,
+            )
+        yield
+
+
+def _reread_settings() -> None:
+    """Ray reads these once, and the user's program may use it before us or after."""
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader
+
+    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.env_bool(
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR, not ray_constants.IS_WINDOWS_OR_OSX
+    )
+    AuthenticationTokenLoader.instance().reset_cache()

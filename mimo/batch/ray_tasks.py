@@ -1,0 +1,110 @@
+"""Running a backlog as Ray tasks, a bounded window at a time."""
+
+import importlib.metadata
+import pickle
+import time
+from collections.abc import Generator
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import ray
+from ray import cloudpickle
+from ray.exceptions import RayError, RayTaskError
+
+from mimo.batch.job import Job
+from mimo.batch.placement import Placement
+from mimo.batch.runtime import Runtime
+from mimo.batch.tasks import Backlog, Outcome, Task, perform
+from mimo.errors import RunError
+from mimo.stats.draws import fingerprint
+
+ATTEMPTS = 4
+POLL_SECONDS = 0.5
+# Twice the slots hides the driver's latency, and shows an autoscaler work that is waiting.
+TASKS_PER_SLOT = 2
+
+
+@cache
+def installation() -> str:
+    """What must be equal on the driver and on a worker for their results to be."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    code = fingerprint(*(source.read_bytes() for source in sources))
+    return f"mimo source {code} with numpy {importlib.metadata.version('numpy')}"
+
+
+def require_installation(expected: str | None) -> None:
+    """On a worker, refuse to run code that differs from the driver's."""
+    if expected is not None and expected != installation():
+        raise RunError(
+            f"The driver has {expected}, but the worker at {ray.util.get_node_ip_address()} has "
+            f"{installation()}. Install the same version on every node."
+        )
+
+
+@lru_cache(maxsize=2)
+def _unpickle(job: bytes) -> Job:
+    """Successive tasks meet the same object, so what it has set up is set up once."""
+    loaded: Job = pickle.loads(job)
+    return loaded
+
+
+def _work(expected: str | None, job: bytes, task: Task) -> tuple[bytes, float]:
+    require_installation(expected)
+    _, rows, seconds = perform(_unpickle(job), task)
+    # The driver knows the schema; a bare batch is far cheaper for it than a pickled table.
+    return rows.combine_chunks().to_batches()[0].serialize().to_pybytes(), seconds
+
+
+def run_on_ray(
+    backlog: Backlog, runtime: Runtime, placement: Placement
+) -> Generator[Outcome | None, None, None]:
+    """Yield outcomes as they arrive, and None at intervals while none does."""
+    job = backlog.job
+
+    def count_slots() -> int:
+        runtime.require(placement, cpus=1, gpus=job.gpus)
+        present = ray.cluster_resources()
+        fitting = present.get("GPU", 0) / job.gpus if job.gpus else present.get("CPU", 0)
+        return max(int(min(fitting, placement.workers or fitting)), 1)
+
+    slots, counted = count_slots(), time.monotonic()
+    expected = installation() if placement.address else None
+    pickled = ray.put(cloudpickle.dumps(job))
+    # We retry ourselves: Ray would retry a task that exhausts the memory for ever.
+    remote = ray.remote(num_cpus=1, num_gpus=job.gpus, max_retries=0, max_calls=0)(_work)
+    flying: dict[Any, tuple[Task, int]] = {}
+
+    def submit(task: Task, attempt: int) -> None:
+        flying[remote.remote(expected, pickled, task)] = task, attempt
+
+    try:
+        while backlog.size or flying:
+            if time.monotonic() - counted > POLL_SECONDS:
+                slots, counted = count_slots(), time.monotonic()
+            while backlog.size and len(flying) < (placement.workers or TASKS_PER_SLOT * slots):
+                submit(backlog.take(slots), 1)
+
+            references = list(flying)
+            if not ray.wait(references, timeout=POLL_SECONDS)[0]:
+                yield None
+                continue
+            for reference in ray.wait(references, num_returns=len(references), timeout=0)[0]:
+                task, attempt = flying.pop(reference)
+                try:
+                    batch, seconds = ray.get(reference)
+                except RayTaskError as error:
+                    ours = isinstance(error.cause, RunError)
+                    message = str(error.cause) if ours else f"A worker cannot run {task}:\n{error}"
+                    raise RunError(message) from None
+                except RayError as error:
+                    if attempt == ATTEMPTS:
+                        raise RunError(f"{ATTEMPTS} workers died on {task}: {error}") from error
+                    submit(task, attempt + 1)
+                    continue
+                rows = pa.ipc.read_record_batch(pa.py_buffer(batch), job.table.schema)
+                yield Outcome(task, pa.Table.from_batches([rows]), seconds)
+    finally:
+        for reference in flying:
+            ray.cancel(reference)

@@ -1,0 +1,124 @@
+"""The connection to Ray, made on first need and shared by all steps of a run."""
+
+import logging
+import os
+import socket
+import sys
+import time
+from contextlib import ExitStack
+
+from mimo.batch.placement import Placement, local_cores
+from mimo.batch.private_ray import private_ray
+from mimo.errors import RunError, SpecError
+
+RAY_START_SECONDS = 6.0
+CONNECT_SECONDS = 5.0
+WAIT_SECONDS = 900.0  # Long enough for a cloud machine to boot and install the package.
+
+log = logging.getLogger(__name__)
+
+
+class Runtime:
+    """Starts or joins Ray, and stops only what it started.
+
+    Attributes:
+        inline_seconds: Time spent on tasks in this process, by which `auto` decides.
+        is_private: Whether the Ray in use is our own, on this machine.
+    """
+
+    def __init__(self) -> None:
+        self.inline_seconds = 0.0
+        self.is_private = False
+        self._stack = ExitStack()
+        self._serving: str | int | None = None
+
+    def is_worth_ray(self, seconds_left: float) -> bool:
+        """Whether work that began inline should move to Ray now."""
+        if self._serving is not None:
+            return True
+        if self.inline_seconds < RAY_START_SECONDS or local_cores() == 1:
+            return False
+        # A loop of short requests never shows much work left, so time spent counts as well.
+        return seconds_left > RAY_START_SECONDS / 2 or self.inline_seconds > 3 * RAY_START_SECONDS
+
+    def connect(self, placement: Placement) -> None:
+        """Make Ray ready. A Ray that the user's program has started is used as it is."""
+        wanted = placement.address or max(local_cores(), placement.workers or 1)
+        if self._serving == wanted:
+            return
+        self.close()
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            return
+        if isinstance(wanted, str):
+            self._join(wanted)
+        else:
+            log.info("Starting Ray on %d cores.", wanted)
+            self._stack.enter_context(private_ray(wanted))
+        self._serving, self.is_private = wanted, isinstance(wanted, int)
+
+    def require(self, placement: Placement, cpus: float = 0, gpus: float = 0) -> None:
+        """Connect, and wait until the cluster has these resources, though not for ever."""
+        self.connect(placement)
+        if not (lacking := _lacking(cpus, gpus)):
+            return
+        if self.is_private:
+            raise SpecError(
+                f"This machine lacks {lacking}. Ask for less, or join a cluster with --address."
+            )
+        from ray.autoscaler.sdk import request_resources
+
+        patience = float(os.environ.get("MIMO_WAIT_SECONDS", WAIT_SECONDS))
+        log.info("Waiting up to %g s for the cluster to gain %s.", patience, lacking)
+        deadline = time.monotonic() + patience
+        request_resources(num_cpus=int(cpus), bundles=[{"GPU": 1}] * int(-(-gpus // 1)))
+        try:
+            while lacking := _lacking(cpus, gpus):
+                if time.monotonic() > deadline:
+                    raise RunError(
+                        f"After {patience:g} s the cluster still lacks {lacking}. Check "
+                        "`ray status`, ask for less, or raise MIMO_WAIT_SECONDS."
+                    )
+                time.sleep(0.5)
+        finally:
+            request_resources(num_cpus=0)
+
+    def close(self) -> None:
+        """Leave the cluster, or stop our private Ray."""
+        self._serving, self.is_private = None, False
+        self._stack.close()
+
+    def _join(self, address: str) -> None:
+        if address != "auto":
+            _require_listener(address)
+        import ray
+
+        self._stack.callback(ray.shutdown)
+        try:
+            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, RuntimeError) as error:
+            raise SpecError(f"Cannot join the Ray cluster at {address!r}: {error}") from error
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would retry for many minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise SpecError(f"The address {address!r} should be the head's HOST:PORT, or 'auto'.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except OSError as error:
+        raise SpecError(
+            f"Nothing answers at {address} ({error.strerror or error}). Start the cluster, or "
+            "drop --address and RAY_ADDRESS to work on this machine."
+        ) from error
+
+
+def _lacking(cpus: float, gpus: float) -> str:
+    import ray
+
+    present = ray.cluster_resources()
+    return " and ".join(
+        f"{wanted - present.get(name, 0):g} of the {wanted:g} {name}s needed"
+        for name, wanted in (("CPU", cpus), ("GPU", gpus))
+        if present.get(name, 0) < wanted
+    )

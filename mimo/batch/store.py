@@ -1,0 +1,119 @@
+"""One table as its writer sees it: which trials are stored, and the rows not yet flushed."""
+
+import logging
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Set
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from mimo.batch.folder import Folder
+from mimo.batch.job import Point, Table
+from mimo.batch.ranges import Coverage, coverage, join
+from mimo.batch.shards import DamagedShard, list_shards, read_shard, refuse_overlaps, write_shard
+from mimo.batch.tasks import Outcome
+
+REMEMBERED_SHARDS = 20_000
+
+log = logging.getLogger(__name__)
+
+# Shards never change, so a process that opens a folder again reads only the new ones.
+_remembered: dict[tuple[object, ...], Coverage] = {}
+
+
+def _shard_name() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}.parquet"
+
+
+@dataclass
+class _Buffer:
+    """The next shard. It is named early, so that repeating a broken flush cannot duplicate it."""
+
+    name: str = field(default_factory=_shard_name)
+    outcomes: list[Outcome] = field(default_factory=list)
+    covered: Coverage = field(default_factory=lambda: defaultdict(list))
+    size: int = 0
+
+
+class Store:
+    """The ranges of one table. Rows stay in their files until they are asked for."""
+
+    def __init__(self, folder: Folder, table: Table, confirm: Callable[[], None] | None) -> None:
+        """Survey the table.
+
+        Args:
+            folder: The results folder.
+            table: The table's declaration.
+            confirm: Raises unless we are still the only writer. None only looks.
+        """
+        self.folder, self.table, self._confirm = folder, table, confirm
+        self._buffer = _Buffer()
+        self._covered = dict(self._survey())
+
+    @property
+    def buffered_bytes(self) -> int:
+        """The size of the rows that wait for a flush."""
+        return self._buffer.size
+
+    def stored(self, points: Collection[Point]) -> Coverage:
+        """The trials held for each of these points."""
+        found: Coverage = {point: [] for point in points}
+        relevant = {
+            name: {point: covered[point] for point in covered.keys() & found.keys()}
+            for name, covered in {**self._covered, self._buffer.name: self._buffer.covered}.items()
+        }
+        refuse_overlaps(self.folder, self.table, relevant)
+        for covered in relevant.values():
+            for point, ranges in covered.items():
+                found[point] += ranges
+        return found
+
+    def rows_with(self, points: Set[Point]) -> Iterator[pa.Table]:
+        """Yield, one at a time, the shards that hold any of these points."""
+        for name, covered in self._covered.items():
+            if not covered.keys().isdisjoint(points):
+                yield read_shard(self.folder, self.table, name)
+        held = [
+            rows for task, rows, _ in self._buffer.outcomes if not points.isdisjoint(task.points)
+        ]
+        if held:
+            yield pa.concat_tables(held)
+
+    def append(self, outcome: Outcome) -> None:
+        """Hold a task's rows for the next flush."""
+        self._buffer.outcomes.append(outcome)
+        self._buffer.size += outcome.rows.get_total_buffer_size()
+        for point in outcome.task.points:
+            self._buffer.covered[point].append(outcome.task.trials)
+
+    def flush(self) -> None:
+        """Write the held rows as one shard."""
+        buffer = self._buffer
+        if buffer.outcomes and self._confirm:
+            self._confirm()
+            rows = pa.concat_tables(outcome.rows for outcome in buffer.outcomes).combine_chunks()
+            write_shard(self.folder, self.table, buffer.name, rows)
+            self._covered[buffer.name] = {
+                point: join(ranges) for point, ranges in buffer.covered.items()
+            }
+            self._buffer = _Buffer()
+
+    def _survey(self) -> Iterator[tuple[str, Coverage]]:
+        if len(_remembered) > REMEMBERED_SHARDS:
+            _remembered.clear()
+        for entry in list_shards(self.folder, self.table.name):
+            name, identity = entry.base_name, (self.table, entry.path, entry.size, entry.mtime_ns)
+            try:
+                if identity not in _remembered:
+                    rows = read_shard(self.folder, self.table, name)
+                    _remembered[identity] = coverage(self.table, rows)
+                yield name, _remembered[identity]
+            except DamagedShard:
+                path = f"{self.table.name}/{name}"
+                fate = "A run will set it aside and recompute it."
+                if self._confirm:
+                    moved = self.folder.uri(self.folder.set_aside(path))
+                    fate = f"It is now {moved}, and its trials count as missing."
+                log.warning("%s is damaged. %s", self.folder.uri(path), fate)

@@ -1,0 +1,69 @@
+"""SNR grids as people write them."""
+
+import math
+import re
+from collections.abc import Iterable
+from numbers import Real
+
+from mimo.errors import SpecError
+
+SnrLike = str | float | Iterable[float | str]
+
+LIMIT_DB = 100.0
+MOST_POINTS = 1000
+_FORMS = "Write 10, 5,10,20, 8:13 or 0:2:24 (first:step:last), in dB."
+
+
+def parse_snr(snr: SnrLike) -> tuple[float, ...]:
+    """Expand a number, a list or an inclusive range, as in MATLAB, to ascending distinct SNRs.
+
+    Values are in dB, and are rounded to 1e-6 dB so that grids which overlap share their points.
+
+    Example:
+        >>> parse_snr("0:0.1:0.3, 10")
+        (0.0, 0.1, 0.2, 0.3, 10.0)
+    """
+    items = snr if isinstance(snr, Iterable) and not isinstance(snr, str) else [snr]
+    values: set[float] = set()
+    for item in items:
+        for part in _parts(item):
+            values.update(round(value, 6) + 0.0 for value in _expand(part))  # + 0.0 drops -0.0.
+            _require_few(len(values), snr)
+    if not values:
+        raise SpecError(f"The SNR list {snr!r} is empty. {_FORMS}")
+    return tuple(sorted(values))
+
+
+def _parts(item: object) -> list[str]:
+    if not isinstance(item, str | Real):
+        raise SpecError(f"{item!r} is not an SNR. {_FORMS}")
+    text = str(item).lower().replace("\N{MINUS SIGN}", "-").replace("db", " ")
+    return re.findall(r"[^\s,;\[\]]+", re.sub(r"\s*:\s*", ":", text))
+
+
+def _expand(part: str) -> list[float]:
+    try:
+        numbers = [float(number) for number in part.split(":", 2)]
+    except ValueError:
+        raise SpecError(f"Cannot read the SNR {part!r}. {_FORMS}") from None
+    if not all(abs(number) <= LIMIT_DB for number in numbers):  # Also false for NaN.
+        raise SpecError(f"The SNR {part!r} must be a number within ±{LIMIT_DB:g} dB.")
+    first, last = numbers[0], numbers[-1]
+    step = numbers[1] if len(numbers) == 3 else 1.0
+    if step < 1e-6:
+        raise SpecError(f"The SNR range {part!r} needs a positive step. {_FORMS}")
+    if last < first:
+        raise SpecError(f"The SNR range {part!r} is reversed, so it is empty. {_FORMS}")
+    if len(numbers) == 3 and 0 < last - first < step - 1e-9:
+        raise SpecError(
+            f"The step of the SNR range {part!r} is longer than the range. The step goes in the "
+            f"middle: {first:g}:{last:g}:{step:g}."
+        )
+    count = math.floor((last - first) / step + 1e-9) + 1
+    _require_few(count, part)
+    return [first + index * step for index in range(count)]
+
+
+def _require_few(count: int, snr: object) -> None:
+    if count > MOST_POINTS:
+        raise SpecError(f"{snr!r:.60} has more than {MOST_POINTS} SNRs. Use a longer step.")

@@ -1,0 +1,66 @@
+"""When a point has had enough frames."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+PLAIN_FRAMES = 1000
+DEFAULT_CAP = 10_000_000
+FIRST_RUNG = 1024
+
+
+def ladder(cap: int, first: int = FIRST_RUNG) -> Iterator[int]:
+    """The budgets at which a sequential rule looks. They are fixed, so timing never matters.
+
+    Example:
+        >>> list(ladder(5000))
+        [1024, 2048, 4096, 5000]
+    """
+    frames = first
+    while frames < cap:
+        yield frames
+        frames *= 2
+    yield cap
+
+
+@dataclass(frozen=True)
+class StopRule:
+    """Stops a point at the first rung where any of its conditions holds.
+
+    Attributes:
+        frames: Alone, the exact number of frames; with another condition, the cap.
+        errors: The frame errors that are enough.
+        precision: The half-width, relative to the rate, that is enough for the 95% intervals of
+            both FER and BER.
+    """
+
+    frames: int | None = None
+    errors: int | None = None
+    precision: float | None = None
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether results decide how many frames are run."""
+        return self.errors is not None or self.precision is not None
+
+    @property
+    def cap(self) -> int:
+        """The most frames that a point gets."""
+        return self.frames or (DEFAULT_CAP if self.is_sequential else PLAIN_FRAMES)
+
+    def budgets(self) -> Iterator[int]:
+        """The numbers of frames after which to look."""
+        return ladder(self.cap, FIRST_RUNG if self.is_sequential else self.cap)
+
+    def reason(self, point: Mapping[str, Any]) -> str | None:
+        """Why a point with these totals and rates stops: errors, precision, frames, or None."""
+        if self.errors is not None and point["frame_errors"] >= self.errors:
+            return "errors"
+        if self.precision and all(_within(point, rate, self.precision) for rate in ("fer", "ber")):
+            return "precision"
+        return "frames" if point["frames"] >= self.cap else None
+
+
+def _within(point: Mapping[str, Any], rate: str, precision: float) -> bool:
+    low, high = point[f"{rate}_low"], point[f"{rate}_high"]
+    return low is not None and high is not None and high - low < 2 * precision * point[rate]

@@ -1,0 +1,57 @@
+"""The record of a run: what was asked, on what, and how it ended. It is also a study file."""
+
+import json
+import platform
+import sys
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from mimo import __version__
+from mimo.batch.engine import Engine
+from mimo.batch.placement import local_cores
+from mimo.report.result import plain
+from mimo.stats.draws import fingerprint
+
+DIRECTORY = "runs"
+FORMAT_VERSION = 1
+LIBRARIES = ("numpy", "numba", "pyarrow", "ray", "scipy", "sklearn", "torch")
+
+
+class Record:
+    """One file for each distinct command, rewritten as its run goes on."""
+
+    def __init__(self, engine: Engine, command: str, arguments: Mapping[str, Any]) -> None:
+        self._engine = engine
+        self._step = {"command": command, **plain(arguments)}
+        self._name = f"{DIRECTORY}/{command.replace(' ', '-')}-{fingerprint(self._step)}.json"
+        self._started, self._clock = datetime.now(UTC), time.monotonic()
+
+    def save(self, state: str = "running", result: Any = None) -> None:
+        """Write the record, unless the run only read what a finished one had stored."""
+        engine = self._engine
+        if not engine.has_worked and (state != "finished" or self._has_finished()):
+            return
+        loaded = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "state": state,
+            "started": self._started.isoformat(timespec="milliseconds"),
+            "seconds": round(time.monotonic() - self._clock, 3),
+            "placement": vars(engine.placement),
+            "versions": {"mimo": __version__, "python": platform.python_version(), **loaded},
+            "hardware": {
+                "system": platform.system(),
+                "machine": platform.machine(),
+                "cores": local_cores(),
+            },
+            "result": plain(result),
+            "asked": {table: list(points.items()) for table, points in engine.asked.items()},
+        }
+        text = json.dumps({"step": [self._step], "record": record}, default=plain)
+        engine.folder.write(self._name, text.encode())
+
+    def _has_finished(self) -> bool:
+        folder = self._engine.folder
+        return folder.exists(self._name) and b'"state": "finished"' in folder.read(self._name)

@@ -1,0 +1,118 @@
+"""The decorators that make a function a study: checked arguments, an engine and a record."""
+
+import functools
+import inspect
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar
+
+from mimo.batch.engine import Engine
+from mimo.batch.folder import Folder
+from mimo.batch.placement import Placement
+from mimo.batch.runtime import Runtime
+from mimo.errors import RunError
+from mimo.studies.arguments import RUN_DEFAULTS, validate
+from mimo.studies.commands import COMMANDS
+from mimo.studies.records import Record
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_engine: ContextVar[Engine | None] = ContextVar("engine", default=None)
+_batch: ContextVar[tuple[Runtime, bool] | None] = ContextVar("batch", default=None)
+
+
+def active_engine() -> Engine:
+    """The engine of the study that is running."""
+    engine = _engine.get()
+    if engine is None:
+        raise RuntimeError("Only a function decorated with @study has an engine.")
+    return engine
+
+
+@contextmanager
+def sharing_ray(*, dry_run: bool = False) -> Iterator[None]:
+    """Let the studies called within start Ray once between them, or only look for work left."""
+    with closing(Runtime()) as runtime, _setting(_batch, (runtime, dry_run)):
+        yield
+
+
+def checked(function: Callable[P, R]) -> Callable[P, R]:
+    """Validate a function's arguments by their annotations."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        untyped: Callable[..., R] = function
+        return untyped(**validate(call, _by_name(function, args, kwargs)))
+
+    return call
+
+
+def study(function: Callable[P, R]) -> Callable[P, R]:
+    """Validate a function's arguments, and run it with an engine and a record.
+
+    A study that another one calls without run options shares the caller's engine and record.
+    """
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        given = _by_name(function, args, kwargs)
+        arguments = validate(call, given)
+        untyped: Callable[..., R] = function
+        if (engine := _engine.get()) and not given.keys() & RUN_DEFAULTS.keys():
+            result = untyped(**arguments)
+            engine.flush()  # The caller may read the folder next.
+            return result
+        with _opening(arguments) as engine:
+            if arguments["out"] is None or engine.dry_run:
+                return untyped(**arguments)
+            return _run_recorded(untyped, arguments, engine)
+
+    return call
+
+
+def _run_recorded(function: Callable[..., R], arguments: dict[str, Any], engine: Engine) -> R:
+    commands = {command.function: name for name, command in COMMANDS.items()}
+    spec = {name: value for name, value in arguments.items() if name not in RUN_DEFAULTS}
+    record = Record(engine, commands.get(function.__name__, function.__name__), spec)
+    engine.on_progress = record.save
+    try:
+        result = function(**arguments)
+    except BaseException as error:
+        with suppress(RunError):  # If the storage is what failed, the first error says so.
+            engine.flush()
+            record.save("failed" if isinstance(error, Exception) else "interrupted")
+        raise
+    engine.flush()
+    record.save("finished", result)
+    return result
+
+
+@contextmanager
+def _opening(options: Mapping[str, Any]) -> Iterator[Engine]:
+    placement = Placement(options["backend"], options["address"], options["workers"])
+    with ExitStack() as stack:
+        out = options["out"]
+        if out is None:
+            out = stack.enter_context(tempfile.TemporaryDirectory(prefix="mimo-"))
+        runtime, dry_run = _batch.get() or (stack.enter_context(closing(Runtime())), False)
+        engine = Engine(Folder(out), placement, runtime, dry_run=dry_run)
+        with closing(engine), _setting(_engine, engine):
+            yield engine
+
+
+@contextmanager
+def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def _by_name(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    return dict(**inspect.signature(function).bind_partial(*args).arguments, **kwargs)
