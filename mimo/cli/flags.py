@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from mimo.studies.arguments import GRID, SEVERAL, RunOptions, flag, is_marked, parameters
+from mimo.studies.arguments import GRID, SEVERAL, flag, is_marked, option_group, parameters
 
 JSON_FLAG = inspect.Parameter(
     "as_json",
@@ -24,7 +24,7 @@ def description(function: Callable[..., Any]) -> str:
 
 def signature(function: Callable[..., Any]) -> inspect.Signature:
     """The parameters of a study's command. Values stay text: the study converts and checks them."""
-    helps = _argument_help(RunOptions) | _argument_help(function)
+    helps = _argument_help(option_group(function)) | _argument_help(function)
     declared = [_parameter(each, helps.get(name)) for name, each in parameters(function).items()]
     return inspect.Signature([*declared, JSON_FLAG])
 
@@ -32,7 +32,10 @@ def signature(function: Callable[..., Any]) -> inspect.Signature:
 def _argument_help(documented: object) -> dict[str, str]:
     section = (inspect.getdoc(documented) or "").partition("Args:\n")[2].partition("\n\n")[0]
     entries = re.findall(r"^    (\w+): (.*(?:\n     +.*)*)", section, re.MULTILINE)
-    return {name: " ".join(text.split()) for name, text in entries}
+    helps = {}
+    for base in getattr(documented, "__orig_bases__", ()):
+        helps |= _argument_help(base)
+    return helps | {name: " ".join(text.split()) for name, text in entries}
 
 
 def _parameter(parameter: inspect.Parameter, help_text: str | None) -> inspect.Parameter:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from numbers import Real
 
 from mimo.errors import SpecError
@@ -32,6 +33,22 @@ def parse_snr(snr: SnrLike) -> tuple[float, ...]:
     if not values:
         raise SpecError(f"The SNR list {snr!r} is empty. {_FORMS}")
     return tuple(sorted(values))
+
+
+def format_snr(snr: SnrLike) -> str:
+    """Write a grid as briefly as `parse_snr` can read it back.
+
+    Example:
+        >>> format_snr([0, 2, 4, 6]), format_snr([8, 9, 10]), format_snr([5, 10, 20])
+        ('0:2:6', '8:10', '5,10,20')
+    """
+    values = parse_snr(snr)
+    texts = [f"{value:.9g}" for value in values]
+    steps = {round(high - low, 6) for low, high in pairwise(values)}
+    if len(values) < 3 or len(steps) > 1 or max(steps) > LIMIT_DB:
+        return ",".join(texts)
+    step = steps.pop()
+    return f"{texts[0]}:{texts[-1]}" if step == 1 else f"{texts[0]}:{step:.9g}:{texts[-1]}"
 
 
 def _parts(item: object) -> list[str]:

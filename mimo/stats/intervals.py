@@ -25,9 +25,10 @@ def count_rates(totals: Mapping[str, Any]) -> dict[str, float]:
     frame_bits = totals["bits"] / frames
     total = totals["bit_errors"] / frame_bits
     squares = totals["bit_errors_squared"] / frame_bits**2
-    # The next burst might be as long as the frame while few have been seen; later it is judged
-    # by the burst in which a typical wrong bit lies.
-    burst = (1 + failed * squares / total) / (1 + failed) if failed else 1.0
+    # The next burst might fill the frame while few have been seen. Their lengths have a heavy tail,
+    # so the allowance only slowly shrinks to the burst in which a typical wrong bit lies.
+    typical = squares / total if total else 0.0
+    burst = typical + (1 - typical) / (1 + failed) ** 0.25
     return {
         "fer": failed / frames,
         "fer_low": _bound(frames, failed, failed, 0.0, TAIL),

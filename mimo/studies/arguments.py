@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, TypedDict, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 from pydantic import (
     BaseModel,
@@ -17,6 +17,7 @@ from pydantic import (
     ValidationError,
     create_model,
 )
+from typing_extensions import TypedDict  # Before Python 3.12, typing's forgets its bases.
 
 from mimo.batch.placement import Backend
 from mimo.errors import SpecError
@@ -76,19 +77,30 @@ def is_marked(annotation: Any, marker: str) -> bool:
 
 @cache
 def parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    """A study's parameters, with the run options in place of its `**` parameter."""
+    """A study's parameters, with a group of options in place of its `**` parameter.
+
+    The group is RunOptions or a TypedDict that extends it. Its further keys default to None.
+    """
     found = {}
     for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
         if parameter.kind is not parameter.VAR_KEYWORD:
             found[name] = parameter
             continue
-        hints = get_type_hints(RunOptions, include_extras=True)
-        for option, default in RUN_DEFAULTS.items():
+        hints = get_type_hints(option_group(function), include_extras=True)
+        for option in sorted(hints, key=RUN_DEFAULTS.__contains__):
+            hint = hints[option] if option in RUN_DEFAULTS else hints[option] | None
+            default = RUN_DEFAULTS.get(option)
             shared = inspect.Parameter(
-                option, parameter.KEYWORD_ONLY, default=default, annotation=hints[option]
+                option, parameter.KEYWORD_ONLY, default=default, annotation=hint
             )
             found.setdefault(option, shared)
     return found
+
+
+def option_group(function: Callable[..., Any]) -> Any:
+    """The TypedDict that a study's `**` parameter unpacks, if it has one."""
+    every = inspect.signature(function, eval_str=True).parameters.values()
+    return next((get_args(p.annotation)[0] for p in every if p.kind is p.VAR_KEYWORD), None)
 
 
 def flag(name: str) -> str:

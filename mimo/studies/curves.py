@@ -43,7 +43,7 @@ def measure_curves(
         for point, totals in active_engine().totals(job, wanted).items():
             derived = rates(totals)
             if reason := rule.reason({**totals, **derived}):
-                counts = {
+                counts: Row = {
                     key: totals[key] for key in ("frame_errors", "bit_errors") if key in totals
                 }
                 head = {"curve": curves[point[0]], "snr_db": point[1], "frames": frames}

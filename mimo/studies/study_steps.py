@@ -11,6 +11,8 @@ from typing import Any
 
 from mimo.batch.folder import read_file
 from mimo.errors import SpecError
+from mimo.link.snr import format_snr
+from mimo.report.result import plain
 from mimo.studies.arguments import (
     GRID,
     SEVERAL,
@@ -39,10 +41,10 @@ class Step:
         twin = COMMANDS[self.command].load()
         for name, parameter in parameters(twin).items():
             value = self.arguments.get(name)
-            if value is None or value == parameter.default:
+            if value is not None and is_marked(parameter.annotation, GRID):
+                value = format_snr(value)
+            if value is None or value == plain(parameter.default):
                 continue
-            if is_marked(parameter.annotation, GRID):
-                value = ",".join(str(item).removesuffix(".0") for item in as_list(value))
             for item in as_list(value):
                 if parameter.kind is not parameter.KEYWORD_ONLY:
                     words.append(str(item))

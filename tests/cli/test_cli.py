@@ -1,0 +1,113 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mimo
+from mimo.cli import flags
+from mimo.studies.arguments import parameters
+from mimo.studies.commands import COMMANDS
+
+HEAVY = {"torch", "ray", "numba", "sklearn"}
+
+
+def packages_imported(*arguments):
+    command = [sys.executable, "-X", "importtime", *arguments]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+
+
+def test_help_imports_nothing_heavy():
+    imported = packages_imported("-m", "mimo", "--help")
+    assert "typer" in imported
+    assert not imported & {*HEAVY, "numpy", "pyarrow"}
+
+
+def test_no_command_imports_anything_heavy_before_it_runs():
+    script = "import mimo\nfor name in mimo.__all__: getattr(mimo, name)"
+    imported = packages_imported("-c", script)
+    assert "pyarrow" in imported
+    assert not imported & HEAVY
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_has_help_and_a_python_twin(cli, name):
+    twin = COMMANDS[name].load()
+    assert getattr(mimo, twin.__name__) is twin
+    assert twin.__name__ in mimo.__all__
+    assert cli(*name.split(), "--help").exit_code == 0
+    declared = flags.signature(twin).parameters
+    assert [
+        key for key in parameters(twin) if not declared[key].annotation.__metadata__[0].help
+    ] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["sttc", "simulate", "[0 0 2; 2 1 0 0]"], "0 0 2"),
+        (["sttc", "simulate", "[0 0 2 4; 2 1 0 0]"], "4"),
+        (["sttc", "simulate", "tarokh-4", "--snr", ""], "empty"),
+        (["sttc", "simulate", "tarokh-4", "--snr", "13:8"], "13:8"),
+        (["sttc", "simulate", "tarokh-4", "--snr", "nan"], "nan"),
+        (["sttc", "simulate", "tarokh-4", "--precision", "nan"], "--precision"),
+        (["sttc", "simulate", "tarokh-4", "--frames", "0"], "--frames"),
+        (["sttc", "simulate", "tarokh-4", "--frames", "1e30"], "--frames"),
+        (["sttc", "simulate", "tarokh-4", "--backend", "dask"], "inline"),
+        (["sttc", "simulate", "tarokh-4", "--backend", "inline", "--workers", "2"], "--workers 2"),
+        (["sttc", "simulate", "tarokh-4", "--out", "damaged.npz/results"], "damaged.npz/results"),
+        (["reproduce", "--out", "damaged.npz"], "damaged.npz"),
+        (["detect", "missing.npz"], "missing.npz"),
+        (["detect", "damaged.npz"], "damaged.npz"),
+        (["run", "missing.toml"], "missing.toml"),
+        (["status", "--out", "nowhere"], "nowhere"),
+    ],
+)
+def test_bad_input_gets_one_message_and_harms_nothing(cli, arguments, named):
+    mimo.sttc_simulate("tarokh-4", snr=10, frames=10)
+    Path("damaged.npz").write_bytes(b"PK\x03\x04 cut short")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+    result = cli(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    (message,) = result.stderr.splitlines()
+    assert message.startswith("error: ")
+    assert named in message
+    assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_json_is_the_twins_result(cli):
+    printed = cli("sttc", "simulate", "2013/2201", "--snr", "-2:2:2", "--frames", "1e2", "--json")
+    rows = json.loads(printed.stdout)
+    assert rows == mimo.sttc_simulate("2013/2201", snr=[-2, 0, 2], frames=100, out=None).to_json()
+    assert (rows[0]["curve"], rows[0]["snr_db"], rows[0]["frames"]) == ("2013/2201", -2, 100)
+
+
+def test_mimo_out_replaces_only_the_default(cli, monkeypatch):
+    monkeypatch.setenv("MIMO_OUT", "elsewhere")
+    cli("sttc", "simulate", "tarokh-4", "--frames", 1)
+    cli("sttc", "simulate", "tarokh-4", "--frames", 1, "--out", "named")
+    assert sorted(path.name for path in Path().iterdir()) == ["elsewhere", "named"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_keeps_the_work_and_says_how_to_go_on(stop):
+    # The job interrupts its own process, so the test needs no clock.
+    script = f"""
+import os, signal
+from mimo.batch.store import Store
+from mimo.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+append = Store.append
+Store.append = lambda *arguments: (append(*arguments), os.kill(os.getpid(), {int(stop)}))
+main("sttc simulate tarokh-4 --frames 1e9 --backend inline".split())
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 130
+    assert "Run the same command again" in ended.stderr
+    (run,) = mimo.status().runs
+    assert run["state"] == "interrupted"
+    assert 0 < run["frames_stored"] < run["frames_asked"]

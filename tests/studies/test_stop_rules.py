@@ -1,0 +1,36 @@
+import pytest
+
+import mimo
+
+
+def simulate(**options):
+    return mimo.sttc_simulate("tarokh-4", **{"snr": [10, 22], "out": None, **options})
+
+
+def test_frames_alone_are_exact():
+    assert [(row["frames"], row["stopped"]) for row in simulate(frames=1500)] == [
+        (1500, "frames")
+    ] * 2
+
+
+def test_a_point_stops_at_the_first_rung_with_enough_errors():
+    low, high = simulate(errors=50)
+    assert (low["frames"], low["stopped"], high["stopped"]) == (1024, "errors", "errors")
+    assert simulate(frames=high["frames"] // 2)[1]["frame_errors"] < 50 <= high["frame_errors"]
+
+
+def test_the_cap_stops_a_point_that_lacks_errors():
+    high = simulate(errors=10**6, frames=3000)[1]
+    assert (high["frames"], high["stopped"]) == (3000, "frames")
+
+
+@pytest.mark.parametrize("rate", ["fer", "ber"])
+def test_precision_bounds_both_intervals(rate):
+    for row in simulate(precision=0.2):
+        assert row["stopped"] == "precision"
+        assert row[f"{rate}_high"] - row[f"{rate}_low"] < 0.4 * row[rate]
+
+
+def test_what_is_already_stored_does_not_move_the_stop():
+    simulate(frames=30_000, out="results")
+    assert simulate(errors=50, out="results") == simulate(errors=50)

@@ -1,0 +1,127 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+import mimo
+from mimo.studies.study_steps import read_steps
+
+STUDY = """\
+frames = 64  # every step
+snr = "6:2:10"
+
+[[step]]
+command = "sttc simulate"
+codes = ["tarokh-4", "2013/2201"]
+rx = [1, 2]
+
+[[step]]
+command = "sttc info"
+code = "baro-4"
+"""
+JOBS = sorted((Path(__file__).parents[2] / "jobs").glob("*.toml"))
+
+
+def study(text=STUDY, encoding="utf-8"):
+    Path("study.toml").write_bytes(text.encode(encoding))
+    return "study.toml"
+
+
+def test_a_sweep_gives_what_the_commands_give(cli):
+    steps = json.loads(cli("run", study(), "--json").stdout)
+    assert [step["command"] for step in steps] == ["sttc simulate"] * 2 + ["sttc info"]
+    for rx, step in zip((1, 2), steps, strict=False):
+        direct = mimo.sttc_simulate(
+            ["tarokh-4", "2013/2201"], snr="6:2:10", rx=rx, frames=64, out=None
+        )
+        assert step["result"] == direct.to_json()
+
+
+def test_a_step_prints_as_the_command_that_does_the_same(cli):
+    ran = mimo.run(study())
+    for step, result in zip(ran.steps, ran.results, strict=True):
+        assert json.loads(cli(*shlex.split(str(step))[1:], "--json").stdout) == result.to_json()
+
+
+def test_a_dry_run_shows_the_work_left_and_writes_nothing():
+    def left():
+        return [row["work_left"] for row in mimo.run(study(), dry_run=True)][:2]
+
+    assert left() == ["sttc: 384 frames"] * 2
+    assert not Path("results").exists()
+    mimo.sttc_simulate("tarokh-4", snr="6:2:10", frames=64)
+    assert left() == ["sttc: 192 frames", "sttc: 384 frames"]
+    mimo.run(study())
+    assert left() == ["none"] * 2
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + STUDY,
+        STUDY.replace("\n", "\r\n"),
+        STUDY.replace("\n", "  \n\n\t"),
+        STUDY.replace("frames", "Frames").replace("[step]", "[STEP]").replace("sttc s", "STTC  S"),
+        STUDY.replace('"sttc', '"mimo sttc').replace("rx", "--rx"),
+    ],
+)
+def test_files_as_people_save_them_give_the_same_steps(saved):
+    assert read_steps(study(saved), {}) == read_steps(study(), {})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("rx =", "rxx =", "step 1: Unknown key 'rxx'. Did you mean 'rx'?"),
+        ("frames", "farmes", "Did you mean 'frames'?"),
+        (
+            "sttc info",
+            "sttc inof",
+            "step 2: Unknown command 'sttc inof'. Did you mean 'sttc info'?",
+        ),
+        ("[1, 2]", "[1, 0]", "--rx cannot be 0"),
+        ("[1, 2]", "[]", "is empty"),
+        ('"6:2:10"', "6:2:10", "line 2"),
+        ('code = "baro-4"', "", "CODE is missing"),
+        ('"sttc info"\ncode = "baro-4"', '"sttc simulate"\ncodes = "0091/2100"', "Step 3"),
+        ('"baro-4"', '"0091/2100"', "Step 3"),
+        (STUDY, "# nothing", "Found no step"),
+    ],
+)
+def test_mistakes_are_named_before_anything_runs(cli, old, new, complaint):
+    result = cli("run", study(STUDY.replace(old, new)))
+    assert result.exit_code == 2
+    assert complaint in result.stderr
+    assert not Path("results").exists()
+
+
+def test_utf16_is_named(cli):
+    assert "Save it as UTF-8" in cli("run", study(encoding="utf-16")).stderr
+
+
+def test_a_record_runs_again_into_another_folder():
+    first = mimo.sttc_simulate("tarokh-8-8psk", snr=[12, 16], rx=2, errors=20, seed=3)
+    (record,) = Path("results/runs").iterdir()
+    assert mimo.run(record, out="again").results == [first]
+
+
+def test_status_names_the_command_that_completes_a_run(cli):
+    mimo.sttc_simulate("tarokh-4", snr="8,10", frames=100)
+    mimo.sttc_simulate("tarokh-4", snr="8,10", frames=300)
+    max(Path("results/sttc").iterdir()).unlink()
+
+    done, short = mimo.status().runs
+    assert (done["state"], done["continue_with"]) == ("finished", None)
+    assert (short["state"], short["frames_stored"], short["frames_asked"]) == (
+        "incomplete",
+        200,
+        600,
+    )
+    assert cli(*shlex.split(short["continue_with"])[1:]).exit_code == 0
+    assert "Nothing is left to do" in cli("status").stdout
+
+
+@pytest.mark.parametrize("path", JOBS, ids=lambda path: path.name)
+def test_the_shipped_study_files_are_sound(path):
+    assert any(row["work_left"] != "none" for row in mimo.run(path, dry_run=True, out="results"))
