@@ -5,27 +5,60 @@ Names are imported on first use, so `import mimo` costs nothing.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-from mimo.errors import RunError, SpecError
+from mimo.errors import RunError as RunError
+from mimo.errors import SpecError as SpecError
 from mimo.studies.commands import COMMANDS
 
 __version__ = "0.1.0"
 
-_MODULES = {
-    **{command.function: f"studies.{command.module}" for command in COMMANDS.values()},
-    "collect": "studies.own_jobs",
-    "Job": "batch.job",
-    "Table": "batch.job",
-    "block_rng": "stats.draws",
-    "blocks": "stats.draws",
-    "fingerprint": "stats.draws",
-}
+if TYPE_CHECKING:
+    from mimo.batch.job import Job as Job
+    from mimo.batch.job import Table as Table
+    from mimo.detection.detnet import DetNet as DetNet
+    from mimo.report.analysis import load as load
+    from mimo.report.analysis import required_snr as required_snr
+    from mimo.stats.draws import block_rng as block_rng
+    from mimo.stats.draws import blocks as blocks
+    from mimo.stats.draws import fingerprint as fingerprint
+    from mimo.sttc.codec import decode as decode
+    from mimo.sttc.codec import encode as encode
+    from mimo.studies.detection_curves import detect as detect
+    from mimo.studies.microsim_cases import microsim_evaluate as microsim_evaluate
+    from mimo.studies.microsim_data import microsim_dataset as microsim_dataset
+    from mimo.studies.microsim_gates import microsim_fit as microsim_fit
+    from mimo.studies.microsim_pair import microsim_compare as microsim_compare
+    from mimo.studies.own_jobs import collect as collect
+    from mimo.studies.presentation import export as export
+    from mimo.studies.presentation import plot as plot
+    from mimo.studies.presentation import show as show
+    from mimo.studies.presentation import write_report as write_report
+    from mimo.studies.progress import status as status
+    from mimo.studies.reproduction import reproduce as reproduce
+    from mimo.studies.sttc_catalogue import sttc_codes as sttc_codes
+    from mimo.studies.sttc_catalogue import sttc_info as sttc_info
+    from mimo.studies.sttc_comparison import sttc_compare as sttc_compare
+    from mimo.studies.sttc_curves import sttc_simulate as sttc_simulate
+    from mimo.studies.sttc_searching import sttc_search as sttc_search
+    from mimo.studies.study_files import run as run
+    from mimo.studies.training import detnet_train as detnet_train
+else:
+    _MODULES = {
+        **{command.function: f"studies.{command.module}" for command in COMMANDS.values()},
+        **dict.fromkeys(("Job", "Table"), "batch.job"),
+        **dict.fromkeys(("block_rng", "blocks", "fingerprint"), "stats.draws"),
+        **dict.fromkeys(("encode", "decode"), "sttc.codec"),
+        **dict.fromkeys(("load", "required_snr"), "report.analysis"),
+        "collect": "studies.own_jobs",
+        "DetNet": "detection.detnet",
+    }
+    __all__ = ["RunError", "SpecError", *_MODULES]
 
-__all__ = ["RunError", "SpecError"]
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'mimo' has no attribute {name!r}")
+        return getattr(import_module(f"mimo.{_MODULES[name]}"), name)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'mimo' has no attribute {name!r}")
-    return getattr(import_module(f"mimo.{_MODULES[name]}"), name)
+    def __dir__() -> list[str]:
+        return __all__

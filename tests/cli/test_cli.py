@@ -1,7 +1,9 @@
 import json
+import re
 import signal
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -27,10 +29,17 @@ def test_help_imports_nothing_heavy():
 
 
 def test_no_command_imports_anything_heavy_before_it_runs():
-    script = "import mimo\nfor name in mimo.__all__: getattr(mimo, name)"
+    script = "from mimo.studies.commands import COMMANDS\nfor c in COMMANDS.values(): c.load()"
     imported = packages_imported("-c", script)
     assert "pyarrow" in imported
     assert not imported & HEAVY
+
+
+def test_type_checkers_see_exactly_the_names_that_python_does():
+    declared = re.findall(r"from (\S+) import \w+ as (\w+)", Path(mimo.__file__).read_text())
+    assert sorted(name for _, name in declared) == dir(mimo)
+    for module, name in declared:
+        assert getattr(mimo, name) is getattr(import_module(module), name)
 
 
 @pytest.mark.parametrize("name", COMMANDS)
