@@ -39,7 +39,7 @@ def count_errors(
     counts = np.zeros((len(codes), len(snr_db), 3), np.int64)
     for draws, sharing, _ in batches(codes, link, trials, seed, purpose):
         for position in sharing:
-            errors = _sweep(codes[position], draws, snr_db)
+            errors = sweep(codes[position], draws, snr_db)
             counts[position, :, 0] += np.count_nonzero(errors, axis=1)
             counts[position, :, 1] += errors.sum(axis=1)
             counts[position, :, 2] += np.einsum("sf,sf->s", errors, errors, dtype=np.int64)
@@ -58,11 +58,12 @@ def bit_errors(
     errors = np.empty((len(codes), len(snr_db), len(trials)), np.int32)
     for draws, sharing, place in batches(codes, link, trials, seed, purpose):
         for position in sharing:
-            errors[position, :, place] = _sweep(codes[position], draws, snr_db)
+            errors[position, :, place] = sweep(codes[position], draws, snr_db)
     return errors
 
 
-def _sweep(code: Code, draws: Draws, snr_db: Sequence[float]) -> Words:
+def sweep(code: Code, draws: Draws, snr_db: Sequence[float]) -> Words:
+    """Count the bit errors of one batch: shape (SNRs, frames)."""
     frames = Frames(code, draws)
     errors = np.zeros((len(snr_db), len(frames.index)), np.int32)
     rising = sorted(range(len(snr_db)), key=lambda point: snr_db[point])

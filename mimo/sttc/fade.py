@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.errors import SpecError
 from mimo.jit import kernel
 from mimo.stats.draws import Purpose
 from mimo.stats.gamma import gamma_cdf, gamma_quantile
@@ -36,15 +35,13 @@ def thresholds(
 
     Example:
         >>> limits = thresholds([Code(((0, 0, 2, 1), (2, 1, 0, 0)))], Link(), range(1000))
-        >>> bool(5e-7 < gamma_cdf(2, limits / 10**4).mean() < 2e-6)  # FER at 40 dB
-        True
+        >>> print(f"FER at 40 dB: {gamma_cdf(2, limits / 10**4).mean():.0e}")
+        FER at 40 dB: 2e-06
     """
-    _require_quasi_static(link)
     limits = np.empty((len(codes), len(trials)))
     for draws, sharing, place in batches(codes, link, trials, seed, purpose):
-        power = _power(draws)
         for position in sharing:
-            limits[position, place] = _thresholds(codes[position], draws, power)
+            limits[position, place] = frame_thresholds(codes[position], draws)
     return limits
 
 
@@ -56,47 +53,59 @@ def weights(
     seed: int = 0,
     purpose: Purpose = "test",
 ) -> Reals:
-    """Return each frame's unbiased estimates of FER and BER, shape (codes, SNRs, 2, frames).
+    """Return each frame's unbiased estimates of FER and BER, shape (codes, SNRs, 2, frames)."""
+    estimates = np.empty((len(codes), len(snr_db), 2, len(trials)))
+    for draws, sharing, place in batches(codes, link, trials, seed, purpose):
+        for position in sharing:
+            estimates[position, ..., place] = frame_weights(codes[position], draws, snr_db)
+    return estimates
+
+
+def weight_sums(
+    codes: Sequence[Code],
+    link: Link,
+    snr_db: Sequence[float],
+    trials: range,
+    seed: int = 0,
+    purpose: Purpose = "test",
+) -> Reals:
+    """Sum the first four powers of `weights` over the frames: shape (codes, SNRs, 2, 4)."""
+    sums = np.zeros((len(codes), len(snr_db), 2, 4))
+    for draws, sharing, _ in batches(codes, link, trials, seed, purpose):
+        for position in sharing:
+            w = frame_weights(codes[position], draws, snr_db)
+            squared = w * w
+            powers = w.sum(axis=-1), *map(np.vecdot, (w, w, squared), (w, squared, squared))
+            sums[position] += np.stack(powers, axis=-1)
+    return sums
+
+
+def frame_weights(code: Code, draws: Draws, snr_db: Sequence[float]) -> Reals:
+    """Estimate FER and BER from each frame of one batch: shape (SNRs, 2, frames).
 
     For BER the frame is decoded once more at each SNR, with g drawn from below T / snr, and its
     share of wrong bits is multiplied by the chance of such a g.
     """
-    _require_quasi_static(link)
-    estimates = np.empty((len(codes), len(snr_db), 2, len(trials)))
-    for draws, sharing, place in batches(codes, link, trials, seed, purpose):
-        power, depth = _power(draws), draws.source.uniforms("depth")
-        for position in sharing:
-            code = codes[position]
-            limits, frames = _thresholds(code, draws, power), Frames(code, draws)
-            for point, snr in enumerate(10 ** (np.asarray(snr_db, float) / 10)):
-                chance = gamma_cdf(code.tx * link.rx, limits / snr)
-                level = snr * gamma_quantile(code.tx * link.rx, chance * depth)
-                wrong = frames.bit_errors(frames.decode(np.sqrt(power / level.clip(_LOWEST))))
-                estimates[position, point, :, place] = chance, chance * wrong / link.bits(code)
+    link, depth = draws.source.link, draws.source.uniforms("depth")
+    limits, frames = frame_thresholds(code, draws), Frames(code, draws)
+    estimates = np.empty((len(snr_db), 2, len(limits)))
+    for point, snr in enumerate(10 ** (np.asarray(snr_db, float) / 10)):
+        chance = gamma_cdf(code.tx * link.rx, limits / snr)
+        level = snr * gamma_quantile(code.tx * link.rx, chance * depth)
+        wrong = frames.bit_errors(frames.decode(np.sqrt(draws.power / level.clip(_LOWEST))))
+        estimates[point] = chance, chance * wrong / link.bits(code)
     return estimates
 
 
-def _require_quasi_static(link: Link) -> None:
-    if link.fading != "quasi-static":
-        raise SpecError(
-            f"The fade estimator needs one fade a frame, but fading is {link.fading!r}. "
-            "Count errors instead."
-        )
+def frame_thresholds(code: Code, draws: Draws) -> Reals:
+    """Find T for each frame of one batch: shape (frames,).
 
-
-def _power(draws: Draws) -> Reals:
-    """Return |H|^2 of each frame."""
-    entries = draws.channel.reshape(len(draws.channel), -1, WIDTH)
-    return np.square(entries, dtype=float).sum(axis=1).ravel()[: len(draws.source.trials)]
-
-
-def _thresholds(code: Code, draws: Draws, power: Reals) -> Reals:
-    """Raise each frame's level, g snr, to where its wrong path ties with the sent one; repeat.
-
-    The first level is a guess at which most frames fail with a few separate error events. A
-    frame that is right there starts again from a far lower one.
+    Decode, raise the level g snr to where the wrong path ties with the sent one, and repeat until
+    the frame is right. The first level is a guess at which most frames fail with a few separate
+    error events. A frame that is right there starts again from a far lower one.
     """
-    frames = Frames(code, draws)
+    draws.source.link.require_quasi_static()
+    frames, power = Frames(code, draws), draws.power
     limits = np.zeros(len(power))
     level = np.full(len(power), code.tx * (code.psk - 1.0))
     while len(frames.index):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,12 @@ class Draws:
     words: Words
     channel: Floats
     noise: Floats
+
+    @cached_property
+    def power(self) -> NDArray[np.float64]:
+        """|H|^2 of each frame, shape (frames,)."""
+        entries = self.channel.reshape(len(self.channel), -1, WIDTH)
+        return np.square(entries, dtype=float).sum(axis=1).ravel()[: len(self.source.trials)]
 
 
 def batches(

@@ -26,6 +26,10 @@ Lanes = Any
 Floats = NDArray[np.float32]
 Words = NDArray[np.int32]
 
+# Freeing one large block teaches glibc to keep freed memory of up to that size. Otherwise each
+# batch's arrays are handed back to the system, and faulting them in again doubles the run time.
+np.empty(30 * 2**20, np.uint8)
+
 
 def allocate(*shape: int) -> Floats:
     """Return an empty array of shape (*shape, WIDTH) that starts on a cache line."""

@@ -50,6 +50,14 @@ class Link:
         channels = 2 * 8 * self.rx * code.tx if self.fading == "fast" else 0
         return signals + channels + 4 + code.states * code.psk // 16
 
+    def require_quasi_static(self) -> None:
+        """Refuse a link whose fade cannot be integrated."""
+        if self.fading != "quasi-static":
+            raise SpecError(
+                f"The fade estimator needs one fade a frame, but fading is {self.fading!r}. "
+                "Use estimator 'count'."
+            )
+
     def check(self, code: Code) -> None:
         """Refuse frames that would not fit in memory."""
         longest = MAX_FRAME_BYTES // self.step_bytes(code) - code.tail

@@ -40,7 +40,7 @@ class _Tables(NamedTuple):
     starts: Indices  # Labels starts[a] to starts[a + 1] have first half a.
     partners: Indices  # The second half of each label.
     branches: Indices  # (previous state, label): shape (data or tail, states, psk, 2).
-    memories: Indices  # Of each input bit, least significant first.
+    memories: tuple[int, ...]  # Of each input bit, least significant first.
 
 
 def viterbi(
@@ -97,7 +97,7 @@ def _tables(code: Code) -> _Tables:
         np.array([*map(firsts.index, distinct), len(labels)], np.uint32),
         np.array([len(distinct) + seconds[output[split:]] for output in labels], np.uint32),
         branches,
-        np.array(code.memories[::-1], np.uint32),
+        code.memories[::-1],
     )
 
 
@@ -107,7 +107,7 @@ def _viterbi(
     starts: Indices,
     partners: Indices,
     branches: Indices,
-    memories: Indices,
+    memories: tuple[int, ...],
     length: int,
     steps: int,
     signal: Floats,
@@ -116,7 +116,8 @@ def _viterbi(
     channel: Floats,
     decided: Words,
 ) -> None:
-    states, psk = branches.shape[1], branches.shape[2]
+    # A tuple's length is part of its type, so the loops over bits and rivals are unrolled.
+    states, psk = branches.shape[1], 1 << len(memories)
     rx, tx = channel.shape[2], channel.shape[3]
     firsts, labels = starts.shape[0] - 1, partners.shape[0]
     field = psk // 2  # Bits kept for a choice: 1, 2 or 4, so that none straddles two words.
@@ -200,7 +201,7 @@ def _viterbi(
                 word = where(place >> 5 == other, load(choices, (step, other)), word)
             choice, earlier, offset = word >> (place & 31), splat(0), 0
             packed <<= 4
-            for bit in range(memories.shape[0]):
+            for bit in range(len(memories)):
                 mask = (1 << memories[bit]) - 1
                 window = ((here >> offset) & mask) << 1 | (choice >> bit) & 1
                 packed |= (window >> memories[bit]) << bit

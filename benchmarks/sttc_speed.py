@@ -1,0 +1,115 @@
+"""Our whole STTC chain beside GNU Radio's Viterbi decoder, on one core.
+
+    python benchmarks/sttc_speed.py [--quick]
+
+Ours draws, encodes, fades, decodes and counts 1000 frames, at 13 SNRs or at one. GNU Radio only
+decodes, and is given one channel for all frames, so that it never rebuilds its table. Both decode
+those same frames first, and must agree. Each figure is the best of several runs.
+
+Needs Debian's `gnuradio` package, which serves the system's Python.
+"""
+
+import argparse
+import os
+import subprocess
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+from mimo.sttc.chain import count_errors
+from mimo.sttc.codec import decode, encode
+from mimo.sttc.link import Link
+from mimo.sttc.notation import parse_code
+from mimo.sttc.trellis import build_trellis, phasors
+
+FRAMES, SWEEP = 1000, tuple(range(0, 25, 2))
+CASES = [
+    ("tarokh-4", Link()),
+    ("tarokh-16", Link()),
+    ("chen-trace-64", Link()),
+    ("tarokh-8-8psk", Link()),
+    ("tarokh-4", Link(rx=2)),
+    ("tarokh-4", Link(rx=4)),
+    ("chen-trace-16-4tx", Link()),
+    ("chen-trace-16-4tx", Link(rx=4)),
+    ("tarokh-4", Link(fading="fast")),
+    ("chen-trace-16-4tx", Link(rx=4, fading="fast")),
+]
+
+
+def complex_normal(rng, *shape):
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
+
+
+def run_gnuradio(python, code, h, received):
+    """Return GNU Radio's bits, its best time and its version."""
+    trellis = build_trellis(code)
+    outputs, labels = np.unique(trellis.output.reshape(-1, code.tx), axis=0, return_inverse=True)
+    with tempfile.TemporaryDirectory() as folder:
+        problem, answer = Path(folder, "problem.npz"), Path(folder, "answer.npz")
+        np.savez(
+            problem,
+            next_state=trellis.next_state,
+            labels=labels.ravel(),
+            points=phasors(code)[outputs] @ h.T,
+            received=received,
+            repeats=5,
+        )
+        peer = Path(__file__).with_name("sttc_gnuradio.py")
+        subprocess.run([python, peer, problem, answer], check=True)
+        with np.load(answer) as result:
+            symbols, seconds, version = (result[key] for key in ("symbols", "seconds", "version"))
+    bits = symbols[:, : -code.tail, None] >> np.arange(code.bits_per_symbol)[::-1] & 1
+    return bits.reshape(len(bits), -1), seconds.min(), version
+
+
+def require_same_decisions(code, h, received, ours, theirs):
+    """Return how many frames differ. Only ties that float32 cannot resolve may."""
+    differ = (ours != theirs).any(axis=1)
+    first, second = (
+        (abs(received[differ] - encode(code, bits[differ]) @ h.T) ** 2).sum(axis=(1, 2))
+        for bits in (ours, theirs)
+    )
+    np.testing.assert_allclose(first, second, rtol=1e-6, err_msg="The decoders disagree.")
+    return differ.sum()
+
+
+def best_time(work):
+    work()
+    return min(timeit.repeat(work, number=1, repeat=15))
+
+
+def measure(python, name, link):
+    code, rng = parse_code(name), np.random.default_rng(0)
+    h = complex_normal(rng, link.rx, code.tx).astype(np.complex64)
+    frames = FRAMES * (13 if code.states * link.rx * code.tx <= 8 else 4)
+    signal = encode(code, rng.integers(0, 2, (frames, link.bits(code)))) @ h.T
+    scale = 10 ** (-np.resize(SWEEP, frames) / 20)[:, None, None]
+    received = (signal + scale * complex_normal(rng, *signal.shape)).astype(np.complex64)
+
+    bits, seconds, version = run_gnuradio(python, code, h, received)
+    ties = require_same_decisions(code, h, received, decode(code, received, h), bits)
+    theirs = frames / seconds
+    sweep = FRAMES * 13 / best_time(lambda: count_errors([code], link, SWEEP, range(FRAMES)))
+    single = FRAMES / best_time(lambda: count_errors([code], link, [14], range(FRAMES)))
+    print(
+        f"| `{name}` | {code.tx}x{link.rx} {link.fading} | {theirs:,.0f} "
+        f"| {sweep:,.0f} | {sweep / theirs:.0f} | {single:,.0f} | {single / theirs:.1f} "
+        f"| {ties} of {frames:,} |",
+        flush=True,
+    )
+    return version
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--python", default="/usr/bin/python3", help="One that has GNU Radio.")
+    parser.add_argument("--quick", action="store_true", help="Only 4, 16 and 64 states on 2x1.")
+    options = parser.parse_args()
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    print("| Code | Link | GNU Radio | Ours, 13 SNRs | Ratio | Ours, 1 SNR | Ratio | Differing |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    versions = [measure(options.python, *case) for case in CASES[: 3 if options.quick else None]]
+    print(f"\nFrames a second. GNU Radio {versions[0]}.")
