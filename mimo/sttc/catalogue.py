@@ -1,6 +1,7 @@
 """Named codes from the literature, each with the provenance of its generator."""
 
 import csv
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -50,3 +51,10 @@ def entry_named(text: str) -> Entry | None:
     """Look a name up, whatever its case and whichever dash, underscore or space joins its words."""
     words = "".join(letter if letter.isalnum() else " " for letter in text.casefold()).split()
     return CATALOGUE.get("-".join(words))
+
+
+def provenance_notes(codes: Mapping[str, Code]) -> Iterator[str]:
+    """Warn of each labelled code that is an unchecked entry of the catalogue."""
+    for label, code in codes.items():
+        if (entry := entry_named(label)) and entry.code == code and not entry.checked:
+            yield f"{label} is {code}, {entry.provenance}."

@@ -75,6 +75,14 @@ class Code:
         return "/".join("".join(map(str, row)) for row in self.generator)
 
     @property
+    def as_sequences(self) -> str:
+        """Vucetic's spelling, such as [(0,2),(2,0)]; [(0,1),(1,0)]."""
+        return "; ".join(
+            "[" + ",".join(f"({','.join(map(str, column))})" for column in sequence) + "]"
+            for sequence in self.sequences
+        )
+
+    @property
     def tx(self) -> int:
         """The number of transmit antennas."""
         return len(self.generator)

@@ -1,0 +1,156 @@
+"""Where error-rate curves cross a target, and paired intervals for the gap between two of them.
+
+Frames are dealt into groups by their number. Rivals meet the same draws, so the differences between
+their groups give the variance of any gap, with no sums kept for each pair.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES
+
+Reals = NDArray[np.float64]
+Winner = Literal["first", "second", "tie", "undecided", "neither"]
+
+
+@dataclass(frozen=True, eq=False)
+class Crossing:
+    """A falling curve, estimated as a mean over frames, and the SNR at which it meets a rate.
+
+    Attributes:
+        grid_db: The curve's SNRs. Between them, its logarithm is taken as straight.
+        sums: The frames' estimates, added by frame number mod groups, shape (groups, SNRs).
+        squares: The sums of their squares, shape (SNRs,).
+        frames: How many frames were added.
+        largest: A bound on one frame's estimate.
+        rate: The target.
+    """
+
+    grid_db: range
+    sums: Reals
+    squares: Reals
+    frames: int
+    largest: float
+    rate: float
+
+    @cached_property
+    def curve(self) -> Reals:
+        """The estimated rate at each SNR."""
+        return np.asarray(self.sums.sum(axis=0) / self.frames)
+
+    @cached_property
+    def snr_db(self) -> float:
+        """The SNR needed; infinite if the curve never falls that far."""
+        return snr_needed(self.grid_db, self.curve, self.rate)
+
+    @cached_property
+    def deviations(self) -> Reals | None:
+        """Each group's share in the error of `snr_db`, or None where that is far from normal."""
+        if not self.grid_db[0] < self.snr_db < self.grid_db[-1] or self.curve[-1] > self.rate / 2:
+            return None
+        point, beyond = divmod(self.snr_db - self.grid_db.start, 1)
+        around = slice(int(point), int(point) + 2)
+        rates, totals = self.curve[around], self.curve[around] * self.frames
+        if (totals**2 <= LEAST_EFFECTIVE_FRAMES * self.squares[around]).any():
+            return None
+        groups = len(self.sums)
+        sizes = self.frames // groups + (np.arange(groups) < self.frames % groups)
+        relative = self.sums[:, around] / totals - sizes[:, None] / self.frames
+        return np.asarray(relative @ [1 - beyond, beyond] / math.log(rates[0] / rates[1]))
+
+    def interval(self, risk: float) -> tuple[float, float]:
+        """Bound the SNR needed. Each end is wrong with probability `risk` at most.
+
+        With few effective frames we use Bernstein's inequality, which holds for any bounded
+        estimates: at the true SNR the curve is unlikely to be outside two rates around the target.
+        """
+        if self.deviations is not None:
+            margin = _margin(self.deviations, risk)
+            return self.snr_db - margin, self.snr_db + margin
+        spread = -math.log(risk) * self.largest / self.frames
+        most = self.rate + spread / 3 + math.sqrt(spread**2 / 9 + 2 * spread * self.rate)
+        least = self.rate - math.sqrt(2 * spread * self.rate)
+        low = snr_needed(self.grid_db, self.curve, most) if self.curve[0] > most else -math.inf
+        return low, snr_needed(self.grid_db, self.curve, least) if least > 0 else math.inf
+
+
+class Gain(NamedTuple):
+    """How much less SNR the first of two codes needs, with its interval. NaN where unknown."""
+
+    winner: Winner
+    gain_db: float
+    gain_low: float
+    gain_high: float
+
+
+def snr_needed(grid_db: range, curve: Reals, rate: float) -> float:
+    """Return the SNR beyond which a curve on a 1 dB grid stays at or under a rate.
+
+    Example:
+        >>> round(snr_needed(range(10, 13), np.array([1, 0.1, 0.001]), 0.01), 9)
+        11.5
+    """
+    above = np.flatnonzero(curve > rate)
+    if not len(above):
+        return grid_db[0]
+    if (last := above[-1]) == len(curve) - 1:
+        return math.inf
+    # A count of zero has no logarithm: take the fall to be steep.
+    before, after = curve[last], curve[last + 1] or rate / 10
+    return grid_db[last] + math.log(before / rate) / math.log(before / after)
+
+
+def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: float) -> Gain:
+    """Compare two curves that were measured on the same frames.
+
+    Args:
+        first: One curve.
+        second: The other.
+        risk: The chance allowed that the interval misses. A sequential test divides its own
+            among its looks.
+        tolerance_db: A gain known to be within this of zero is a tie.
+    """
+    gain = second.snr_db - first.snr_db
+    if first.deviations is not None and second.deviations is not None:
+        margin = _margin(second.deviations - first.deviations, risk / 2)
+        low, high = gain - margin, gain + margin
+    else:
+        first_low, first_high = first.interval(risk / 4)
+        second_low, second_high = second.interval(risk / 4)
+        if first_low == second_low == math.inf:
+            return Gain("neither", math.nan, math.nan, math.nan)
+        if first is second:
+            return Gain("tie", 0.0, 0.0, 0.0)
+        low = second_low - first_high if first_high < math.inf else -math.inf
+        high = second_high - first_low if second_high < math.inf else math.inf
+    if -tolerance_db <= low and high <= tolerance_db:
+        return Gain("tie", gain, low, high)
+    return Gain("first" if low > 0 else "second" if high < 0 else "undecided", gain, low, high)
+
+
+def student_quantile(tail: float, freedom: int) -> float:
+    """Return the value that Student's t exceeds with probability `tail`, by Fisher's series in 1/n.
+
+    It is good to four digits for 31 degrees of freedom, and spares a command SciPy's import.
+    """
+    z = -NormalDist().inv_cdf(tail)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return sum(term / freedom**power for power, term in enumerate(terms))
+
+
+def _margin(deviations: Reals, risk: float) -> float:
+    groups = len(deviations)
+    variance = float(deviations @ deviations) * groups / (groups - 1)
+    return student_quantile(risk, groups - 1) * math.sqrt(variance)

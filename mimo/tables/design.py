@@ -1,0 +1,47 @@
+"""The tables of comparisons and searches. They hold weighted estimates, never counts."""
+
+import pyarrow as pa
+
+from mimo.batch.job import Table
+
+_PROBLEM = {
+    "generator": "string",
+    "psk": "int64",
+    "tx": "int64",
+    "rx": "int64",
+    "length": "int64",
+    "fading": "string",
+    "metric": "string",
+    "target": "float64",
+    "seed": "int64",
+    "purpose": "string",
+}
+
+# A row adds up a range of frames' estimates of one whole curve, at 1 dB steps from `first_snr_db`.
+# `squares` has an entry for each SNR; `sums` has that many for each group of frames in turn.
+STTC_TARGETS = Table(
+    "sttc_targets",
+    {
+        "curve_id": "string",
+        **_PROBLEM,
+        "first_snr_db": "int64",
+        "sums": pa.list_(pa.float64()),
+        "squares": pa.list_(pa.float64()),
+    },
+    key=("curve_id",),
+    sums=("sums", "squares"),
+)
+
+# A row is one code of one search, as far as it got in the race or as measured afresh.
+STTC_SEARCH = Table(
+    "sttc_search",
+    {
+        "search_id": "string",
+        **_PROBLEM,
+        "states": "int64",
+        "label": "string",
+        "snr_db": "float64",
+        "frames": "int64",
+    },
+    key=(),
+)
