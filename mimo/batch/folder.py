@@ -1,14 +1,26 @@
 """A results folder, on a disk or in object storage."""
 
+import logging
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from pyarrow import fs
 
 from mimo.errors import RunError, SpecError
+
+OUTAGE_SECONDS = 120.0
+READS_AT_ONCE = 16
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+log = logging.getLogger(__name__)
 
 
 def _locate(location: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
@@ -47,6 +59,8 @@ class Folder:
         self.location = os.fspath(location)
         self.filesystem, self.root = _locate(location)
         self.is_local = isinstance(self.filesystem, fs.LocalFileSystem)
+        self._rides_out_outages = False
+        self._failing_since: float | None = None
 
     def uri(self, name: str = "") -> str:
         """A file's name as the user would type it."""
@@ -58,8 +72,7 @@ class Folder:
     def files(self, directory: str) -> list[fs.FileInfo]:
         """The entries of a directory, by name, without hidden and unfinished ones."""
         selector = fs.FileSelector(f"{self.root}/{directory}".rstrip("/"), allow_not_found=True)
-        with self._explaining("list", directory):
-            entries = self.filesystem.get_file_info(selector)
+        entries = self._attempt("list", directory, lambda: self.filesystem.get_file_info(selector))
         visible = (entry for entry in entries if not entry.base_name.startswith((".", "_")))
         return sorted(visible, key=lambda entry: entry.base_name)
 
@@ -69,40 +82,35 @@ class Folder:
 
     def exists(self, name: str) -> bool:
         """Whether a file or directory is there."""
-        with self._explaining("look for", name):
-            found = self.filesystem.get_file_info(f"{self.root}/{name}".rstrip("/"))
+        path = f"{self.root}/{name}".rstrip("/")
+        found = self._attempt("look for", name, lambda: self.filesystem.get_file_info(path))
         return bool(found.type != fs.FileType.NotFound)
 
     def read(self, name: str) -> bytes:
         """A file's content."""
-        with self._explaining("read", name):
-            return _read(self.filesystem, f"{self.root}/{name}")
+        return self._attempt("read", name, lambda: _read(self.filesystem, f"{self.root}/{name}"))
+
+    def map(self, read: Callable[[A], R], names: Iterable[A]) -> Iterator[R]:
+        """Like the built-in, but a few files ahead where each costs a round trip."""
+        if self.is_local:
+            yield from map(read, names)
+            return
+        ahead: deque[Future[R]] = deque()
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+            for name in names:
+                ahead.append(pool.submit(read, name))
+                if len(ahead) == READS_AT_ONCE:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)
 
     def write(self, name: str, content: bytes) -> None:
         """Create or replace a file in one step."""
-        with self._explaining("write", name):
-            if not self.is_local:  # An object appears only when its upload is complete.
-                path = f"{self.root}/{name}"
-                with self.filesystem.open_output_stream(path, compression=None) as stream:
-                    stream.write(content)
-                return
-            target = Path(self.root, name)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            # Kept out of the tables' folders, where a reader's glob could meet it.
-            draft = Path(self.root, f".draft-{secrets.token_hex(8)}")
-            try:
-                with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
+        write = self._write_file if self.is_local else self._write_object
+        self._attempt("write", name, lambda: write(name, content))
 
     def delete(self, name: str) -> None:
         """Remove a file."""
-        with self._explaining("delete", name):
-            self.filesystem.delete_file(f"{self.root}/{name}")
+        self._attempt("delete", name, lambda: self.filesystem.delete_file(f"{self.root}/{name}"))
 
     def set_aside(self, name: str) -> str:
         """Move a file under `_damaged/`, and return its new name."""
@@ -123,13 +131,46 @@ class Folder:
             raise SpecError(
                 f"Cannot write to {self.location}: {_reason(error)}. Choose another --out."
             ) from error
+        # From here on a failure is no mistake in the name or the credentials.
+        self._rides_out_outages = not self.is_local
 
-    @contextmanager
-    def _explaining(self, action: str, name: str) -> Iterator[None]:
+    def _write_object(self, name: str, content: bytes) -> None:
+        """An object appears only when its upload is complete."""
+        with self.filesystem.open_output_stream(f"{self.root}/{name}", compression=None) as stream:
+            stream.write(content)
+
+    def _write_file(self, name: str, content: bytes) -> None:
+        target = Path(self.root, name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Kept out of the tables' folders, where a reader's glob could meet it.
+        draft = Path(self.root, f".draft-{secrets.token_hex(8)}")
         try:
-            yield
-        except OSError as error:
-            raise RunError(f"Cannot {action} {self.uri(name)}: {_reason(error)}.") from error
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _attempt(self, action: str, name: str, operation: Callable[[], R]) -> R:
+        """Run an operation that is safe to repeat. One deadline serves a whole outage."""
+        while True:
+            try:
+                result = operation()
+            except OSError as error:
+                problem = f"Cannot {action} {self.uri(name)}: {_reason(error)}."
+                if not self._rides_out_outages or isinstance(error, FileNotFoundError):
+                    raise RunError(problem) from error
+                if (since := self._failing_since) is None:
+                    since = self._failing_since = time.monotonic()
+                    log.warning("%s Trying again for up to %g s.", problem, OUTAGE_SECONDS)
+                if time.monotonic() - since > OUTAGE_SECONDS:
+                    raise RunError(problem) from error
+                time.sleep(1)
+            else:
+                self._failing_since = None
+                return result
 
 
 def _reason(error: OSError) -> str:

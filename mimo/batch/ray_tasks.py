@@ -14,6 +14,7 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from mimo.batch.job import Job
+from mimo.batch.nodes import pickle_with_code
 from mimo.batch.placement import Placement
 from mimo.batch.runtime import Runtime
 from mimo.batch.tasks import Backlog, Outcome, Task, perform
@@ -62,18 +63,19 @@ def run_on_ray(
 ) -> Generator[Outcome | None, None, None]:
     """Yield outcomes as they arrive, and None at intervals while none does."""
     job = backlog.job
+    cpus = 0 if job.gpus else 1  # GPU machines offer no CPUs, or CPU tasks would keep them alive.
 
     def count_slots() -> int:
-        runtime.require(placement, cpus=1, gpus=job.gpus)
+        runtime.require(placement, cpus, job.gpus)
         present = ray.cluster_resources()
         fitting = present.get("GPU", 0) / job.gpus if job.gpus else present.get("CPU", 0)
         return max(int(min(fitting, placement.workers or fitting)), 1)
 
     slots, counted = count_slots(), time.monotonic()
     expected = installation() if placement.address else None
-    pickled = ray.put(cloudpickle.dumps(job))
+    pickled = ray.put(pickle_with_code(job) if placement.address else cloudpickle.dumps(job))
     # We retry ourselves: Ray would retry a task that exhausts the memory for ever.
-    remote = ray.remote(num_cpus=1, num_gpus=job.gpus, max_retries=0, max_calls=0)(_work)
+    remote = ray.remote(num_cpus=cpus, num_gpus=job.gpus, max_retries=0, max_calls=0)(_work)
     flying: dict[Any, tuple[Task, int]] = {}
 
     def submit(task: Task, attempt: int) -> None:

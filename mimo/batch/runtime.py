@@ -1,19 +1,16 @@
 """The connection to Ray, made on first need and shared by all steps of a run."""
 
 import logging
-import os
 import socket
 import sys
-import time
 from contextlib import ExitStack
 
 from mimo.batch.placement import Placement, local_cores
 from mimo.batch.private_ray import private_ray
-from mimo.errors import RunError, SpecError
+from mimo.errors import SpecError
 
 RAY_START_SECONDS = 6.0
 CONNECT_SECONDS = 5.0
-WAIT_SECONDS = 900.0  # Long enough for a cloud machine to boot and install the package.
 
 log = logging.getLogger(__name__)
 
@@ -59,28 +56,14 @@ class Runtime:
     def require(self, placement: Placement, cpus: float = 0, gpus: float = 0) -> None:
         """Connect, and wait until the cluster has these resources, though not for ever."""
         self.connect(placement)
-        if not (lacking := _lacking(cpus, gpus)):
-            return
-        if self.is_private:
-            raise SpecError(
-                f"This machine lacks {lacking}. Ask for less, or join a cluster with --address."
-            )
-        from ray.autoscaler.sdk import request_resources
+        from mimo.batch import resources
 
-        patience = float(os.environ.get("MIMO_WAIT_SECONDS", WAIT_SECONDS))
-        log.info("Waiting up to %g s for the cluster to gain %s.", patience, lacking)
-        deadline = time.monotonic() + patience
-        request_resources(num_cpus=int(cpus), bundles=[{"GPU": 1}] * int(-(-gpus // 1)))
-        try:
-            while lacking := _lacking(cpus, gpus):
-                if time.monotonic() > deadline:
-                    raise RunError(
-                        f"After {patience:g} s the cluster still lacks {lacking}. Check "
-                        "`ray status`, ask for less, or raise MIMO_WAIT_SECONDS."
-                    )
-                time.sleep(0.5)
-        finally:
-            request_resources(num_cpus=0)
+        if missing := resources.lacking(cpus, gpus):
+            if self.is_private:
+                raise SpecError(
+                    f"This machine lacks {missing}. Ask for less, or join a cluster with --address."
+                )
+            resources.wait_for(cpus, gpus)
 
     def close(self) -> None:
         """Leave the cluster, or stop our private Ray."""
@@ -111,14 +94,3 @@ def _require_listener(address: str) -> None:
             f"Nothing answers at {address} ({error.strerror or error}). Start the cluster, or "
             "drop --address and RAY_ADDRESS to work on this machine."
         ) from error
-
-
-def _lacking(cpus: float, gpus: float) -> str:
-    import ray
-
-    present = ray.cluster_resources()
-    return " and ".join(
-        f"{wanted - present.get(name, 0):g} of the {wanted:g} {name}s needed"
-        for name, wanted in (("CPU", cpus), ("GPU", gpus))
-        if present.get(name, 0) < wanted
-    )

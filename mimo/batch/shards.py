@@ -63,10 +63,11 @@ def stored_table(folder: Folder, name: str) -> Table | None:
 def read_shards(folder: Folder, table: Table) -> Iterator[pa.Table]:
     """Yield each file's rows, oldest first; raise at the end if any trial was stored twice."""
     covered = {}
-    for entry in list_shards(folder, table.name):
-        rows = read_shard(folder, table, entry.base_name)
+    names = [entry.base_name for entry in list_shards(folder, table.name)]
+    shards = folder.map(lambda name: read_shard(folder, table, name), names)
+    for name, rows in zip(names, shards, strict=True):
         if table.key:
-            covered[entry.base_name] = coverage(table, rows)
+            covered[name] = coverage(table, rows)
         yield rows
     refuse_overlaps(folder, table, covered)
 
@@ -96,17 +97,24 @@ def _parse(folder: Folder, path: str) -> pa.Table:
     try:
         return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise DamagedShard(
-            f"{folder.uri(path)} is damaged. Run the command that wrote it again: it sets the "
-            "file aside and recomputes it."
-        ) from error
+        raise _damaged(folder, path) from error
+
+
+def _damaged(folder: Folder, path: str) -> DamagedShard:
+    return DamagedShard(
+        f"{folder.uri(path)} is damaged. Run the command that wrote it again: it sets the file "
+        "aside and recomputes it."
+    )
 
 
 def _declaration(folder: Folder, path: str, rows: pa.Table) -> Table:
     metadata = (rows.schema.metadata or {}).get(METADATA_KEY)
     if metadata is None:
         raise SpecError(f"{folder.uri(path)} was not written by mimo. Move it out of that folder.")
-    described = json.loads(metadata)
-    columns = {field.name: field.type for field in rows.schema}
-    key, sums = tuple(described["key"]), tuple(described["sums"])
-    return Table(path.partition("/")[0], columns, key, sums, described["version"])
+    try:  # Parquet's checksums cover the values, but not the footer that holds all this.
+        described = json.loads(metadata)
+        columns = {field.name: field.type for field in rows.schema}
+        key, sums = tuple(described["key"]), tuple(described["sums"])
+        return Table(path.partition("/")[0], columns, key, sums, described["version"])
+    except (ValueError, KeyError, SpecError) as error:
+        raise _damaged(folder, path) from error

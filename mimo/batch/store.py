@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import pyarrow as pa
+from pyarrow import fs
 
 from mimo.batch.folder import Folder
 from mimo.batch.job import Point, Table
@@ -51,6 +52,9 @@ class Store:
         self.folder, self.table, self._confirm = folder, table, confirm
         self._buffer = _Buffer()
         self._covered = dict(self._survey())
+        self._points = {name: frozenset(covered) for name, covered in self._covered.items()}
+        # Our own shards' ranges are joined, or a long run's would fill the memory.
+        self._written: Coverage = {}
 
     @property
     def buffered_bytes(self) -> int:
@@ -62,19 +66,19 @@ class Store:
         found: Coverage = {point: [] for point in points}
         relevant = {
             name: {point: covered[point] for point in covered.keys() & found.keys()}
-            for name, covered in {**self._covered, self._buffer.name: self._buffer.covered}.items()
+            for name, covered in self._covered.items()
         }
         refuse_overlaps(self.folder, self.table, relevant)
-        for covered in relevant.values():
-            for point, ranges in covered.items():
-                found[point] += ranges
+        for covered in (*relevant.values(), self._written, self._buffer.covered):
+            for point in covered.keys() & found.keys():
+                found[point] += covered[point]
         return found
 
     def rows_with(self, points: Set[Point]) -> Iterator[pa.Table]:
         """Yield, one at a time, the shards that hold any of these points."""
-        for name, covered in self._covered.items():
-            if not covered.keys().isdisjoint(points):
-                yield read_shard(self.folder, self.table, name)
+        wanted = frozenset(points)
+        names = [name for name, held in self._points.items() if not held.isdisjoint(wanted)]
+        yield from self.folder.map(lambda name: read_shard(self.folder, self.table, name), names)
         held = [
             rows for task, rows, _ in self._buffer.outcomes if not points.isdisjoint(task.points)
         ]
@@ -95,25 +99,33 @@ class Store:
             self._confirm()
             rows = pa.concat_tables(outcome.rows for outcome in buffer.outcomes).combine_chunks()
             write_shard(self.folder, self.table, buffer.name, rows)
-            self._covered[buffer.name] = {
-                point: join(ranges) for point, ranges in buffer.covered.items()
-            }
+            self._points[buffer.name] = frozenset(buffer.covered)
             self._buffer = _Buffer()
+            for point, ranges in buffer.covered.items():
+                self._written[point] = join([*self._written.get(point, []), *ranges])
 
     def _survey(self) -> Iterator[tuple[str, Coverage]]:
         if len(_remembered) > REMEMBERED_SHARDS:
             _remembered.clear()
-        for entry in list_shards(self.folder, self.table.name):
-            name, identity = entry.base_name, (self.table, entry.path, entry.size, entry.mtime_ns)
+        entries = list_shards(self.folder, self.table.name)
+        for entry, covered in zip(entries, self.folder.map(self._examine, entries), strict=True):
+            if covered is not None:
+                yield entry.base_name, covered
+                continue
+            path = f"{self.table.name}/{entry.base_name}"
+            fate = "A run will set it aside and recompute it."
+            if self._confirm:
+                moved = self.folder.uri(self.folder.set_aside(path))
+                fate = f"It is now {moved}, and its trials count as missing."
+            log.warning("%s is damaged. %s", self.folder.uri(path), fate)
+
+    def _examine(self, entry: fs.FileInfo) -> Coverage | None:
+        """What a shard covers, or None if it is damaged."""
+        identity = (self.table, entry.path, entry.size, entry.mtime_ns)
+        if identity not in _remembered:
             try:
-                if identity not in _remembered:
-                    rows = read_shard(self.folder, self.table, name)
-                    _remembered[identity] = coverage(self.table, rows)
-                yield name, _remembered[identity]
+                rows = read_shard(self.folder, self.table, entry.base_name)
             except DamagedShard:
-                path = f"{self.table.name}/{name}"
-                fate = "A run will set it aside and recompute it."
-                if self._confirm:
-                    moved = self.folder.uri(self.folder.set_aside(path))
-                    fate = f"It is now {moved}, and its trials count as missing."
-                log.warning("%s is damaged. %s", self.folder.uri(path), fate)
+                return None
+            _remembered[identity] = coverage(self.table, rows)
+        return _remembered[identity]
