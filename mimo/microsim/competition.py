@@ -1,9 +1,12 @@
 """The paper's competition between two BER curves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from mimo.stats.draws import block_rng
+from mimo.sttc.code import Code
 
 FACTORS = ("first SNR with zero BER", "mean BER", "minimum BER")
 
@@ -46,3 +49,12 @@ def compete(first: ArrayLike, second: ArrayLike, coin: ArrayLike) -> NDArray[np.
         a, b = ours[..., factor], theirs[..., factor]
         wins = np.where(a == b, wins, a < b)
     return wins
+
+
+def first_wins(
+    first: Code, second: Code, scores: Mapping[Code, NDArray[np.float64]], seed: int
+) -> bool:
+    """Judge two simulated codes by their `factors`. The coin ignores the order of the pair."""
+    low, high = sorted((first, second))
+    low_wins_ties = block_rng(seed, "coin", stream=f"{low} {high}").random() < 0.5
+    return bool(compete(scores[first], scores[second], coin=low_wins_ties == (first == low)))
