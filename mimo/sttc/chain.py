@@ -16,6 +16,8 @@ from mimo.sttc.frames import Draws, Frames, batches
 from mimo.sttc.lanes import Words
 from mimo.sttc.link import Link
 
+_SETTLES_FROM_DB = -30  # Far below, float32 loses the signal in the noise: right may be luck.
+
 
 def count_errors(
     codes: Sequence[Code],
@@ -70,7 +72,8 @@ def sweep(code: Code, draws: Draws, snr_db: Sequence[float]) -> Words:
     for point in rising:
         wrong = frames.bit_errors(frames.decode(10 ** (-snr_db[point] / 20)))
         errors[point][frames.index] = wrong
-        if point == rising[-1] or not wrong.any():
-            break
-        frames.keep(wrong > 0)
+        if point != rising[-1] and snr_db[point] >= _SETTLES_FROM_DB:
+            frames.keep(wrong > 0)
+            if not len(frames.index):
+                break
     return errors

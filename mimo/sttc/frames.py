@@ -77,8 +77,8 @@ class Frames:
         self.steps = self.length + code.tail
         self.index = np.arange(len(draws.source.trials))
         mask = _data_mask(code.psk, self.length, self.steps)
-        self.symbols = draws.words[:, : len(mask)] & mask
-        self.channel, self.noise, self._shared = draws.channel, draws.noise, True
+        self.symbols = np.bitwise_and(draws.words[:, : len(mask)], mask, order="C")
+        self.channel, self.noise = draws.channel, draws.noise
         self.signal = transmit(code, self.symbols, self.channel, self.steps)
 
     def spread(self, values: float | NDArray[np.float64]) -> Floats:
@@ -100,19 +100,14 @@ class Frames:
 
     def keep(self, wanted: NDArray[np.bool_]) -> None:
         """Drop the other frames. Frames from the end fill the holes, so few have to move."""
-        count = np.count_nonzero(wanted)
-        holes, movers = (~wanted[:count]).nonzero()[0], count + wanted[count:].nonzero()[0]
-        if len(holes):
-            if self._shared:
-                self.channel, self.noise, self._shared = (
-                    _copy(self.channel),
-                    _copy(self.noise),
-                    False,
-                )
-            for array in self.symbols, self.channel, self.signal, self.noise:
-                _move(array.view(np.int32).ravel(), array[0].size, movers, holes)
-            self.index[holes] = self.index[movers]
-        self.index = self.index[:count]
+        self.index = self.index[: _compact(wanted, self.index, self._movable)]
+
+    @cached_property
+    def _movable(self) -> tuple[Words, ...]:
+        """All that belongs to a frame, as rows of lanes. Other codes still need the originals."""
+        self.channel, self.noise = _copy(self.channel), _copy(self.noise)
+        arrays = self.symbols, self.channel, self.signal, self.noise
+        return tuple(array.view(np.int32).reshape(len(array), -1) for array in arrays)
 
 
 def _copy(array: Floats) -> Floats:
@@ -141,17 +136,32 @@ def _count_differences(sent: Words, decided: Words, errors: Words) -> None:
 
 
 @kernel
-def _move(
-    flat: Words, group_size: int, sources: NDArray[np.intp], targets: NDArray[np.intp]
-) -> None:
-    """Copy frames between lanes, eight at a time, since neighbours share their cache lines."""
+def _compact(wanted: NDArray[np.bool_], index: NDArray[np.intp], arrays: tuple[Words, ...]) -> int:
+    """Move the wanted frames to the front, and return their number.
+
+    They move eight at a time, since neighbours share their cache lines.
+    """
+    moves, count = np.empty((wanted.shape[0], 2), np.int64), 0
+    hole, end = 0, wanted.shape[0]
+    while hole < end:
+        if wanted[hole]:
+            hole += 1
+        else:
+            end -= 1
+            if wanted[end]:
+                index[hole], moves[count, 0], moves[count, 1] = index[end], end, hole
+                hole, count = hole + 1, count + 1
+
     places = np.empty((8, 2), np.uint64)
-    for first in range(0, sources.shape[0], 8):
-        for k in range(8):  # A short last round repeats its last move.
-            move = min(first + k, sources.shape[0] - 1)
-            places[k, 0] = sources[move] // WIDTH * group_size + sources[move] % WIDTH
-            places[k, 1] = targets[move] // WIDTH * group_size + targets[move] % WIDTH
-        for row in range(group_size // WIDTH):
-            offset = np.uint64(row * WIDTH)
-            for k in range(8):
-                flat[places[k, 1] + offset] = flat[places[k, 0] + offset]
+    for array in arrays:
+        flat, group_size = array.ravel(), array.shape[1]
+        for first in range(0, count, 8):
+            for k in range(8):  # A short last round repeats its last move.
+                for side in range(2):
+                    frame = moves[min(first + k, count - 1), side]
+                    places[k, side] = frame // WIDTH * group_size + frame % WIDTH
+            for row in range(group_size // WIDTH):
+                offset = np.uint64(row * WIDTH)
+                for k in range(8):
+                    flat[places[k, 1] + offset] = flat[places[k, 0] + offset]
+    return end

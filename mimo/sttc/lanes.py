@@ -20,7 +20,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-WIDTH = 32  # Four AVX2 registers a value: enough to hide latency and to share each table look-up.
+# Four AVX2 registers a value: enough to hide latency and to share each table look-up. Numba's
+# cache does not see edits to this file: after one, delete the __pycache__ folder beside it.
+WIDTH = 32
 
 Lanes = Any
 Floats = NDArray[np.float32]

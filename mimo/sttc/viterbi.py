@@ -20,6 +20,7 @@ from mimo.sttc.encoder import words_of
 from mimo.sttc.lanes import (
     WIDTH,
     Floats,
+    Lanes,
     Words,
     bits_of,
     from_bits,
@@ -39,7 +40,7 @@ class _Tables(NamedTuple):
     halves: Floats  # What each half sends, first halves first: shape (halves, tx, 2).
     starts: Indices  # Labels starts[a] to starts[a + 1] have first half a.
     partners: Indices  # The second half of each label.
-    branches: Indices  # (previous state, label): shape (data or tail, states, psk, 2).
+    branches: Indices  # (previous state, label): (data or tail, states, psk, 2), flattened.
     memories: tuple[int, ...]  # Of each input bit, least significant first.
 
 
@@ -96,7 +97,7 @@ def _tables(code: Code) -> _Tables:
         phasors(code).astype(np.complex64)[indices][..., None].view(np.float32),
         np.array([*map(firsts.index, distinct), len(labels)], np.uint32),
         np.array([len(distinct) + seconds[output[split:]] for output in labels], np.uint32),
-        branches,
+        branches.ravel(),
         code.memories[::-1],
     )
 
@@ -116,97 +117,127 @@ def _viterbi(
     channel: Floats,
     decided: Words,
 ) -> None:
-    # A tuple's length is part of its type, so the loops over bits and rivals are unrolled.
-    states, psk = branches.shape[1], 1 << len(memories)
-    rx, tx = channel.shape[2], channel.shape[3]
-    firsts, labels = starts.shape[0] - 1, partners.shape[0]
-    field = psk // 2  # Bits kept for a choice: 1, 2 or 4, so that none straddles two words.
-    faded = np.empty((rx, halves.shape[0], 2, WIDTH), np.float32)
+    states, labels, field = 1 << sum(memories), partners.shape[0], 1 << len(memories) - 1
+    faded = np.empty((channel.shape[2], halves.shape[0], 2, WIDTH), np.float32)
     metrics = np.empty((labels + 1, WIDTH), np.float32)
-    paths = np.empty((2, states, WIDTH), np.float32)
+    paths = np.empty((2, states, WIDTH), np.float32)  # Before and after a step, in turn.
+    # A choice takes a field of 1, 2 or 4 bits, so that none straddles two words.
     choices = np.empty((steps, (states * field + 31) // 32, WIDTH), np.int32)
     store(metrics, labels, np.inf)
 
     for group in range(decided.shape[0]):
         for state in range(states):
             store(paths, (0, state), np.inf if state else 0.0)
-
         for step in range(steps):
             if step < channel.shape[1]:
-                for r in range(rx):
-                    for half in range(halves.shape[0]):
-                        real, imag = splat(0.0), splat(0.0)
-                        first, last = (0, tx // 2) if half < firsts else (tx // 2, tx)
-                        for i in range(first, last):
-                            h_real = load(channel, (group, step, r, i, 0))
-                            h_imag = load(channel, (group, step, r, i, 1))
-                            real = real + h_real * halves[half, i, 0] - h_imag * halves[half, i, 1]
-                            imag = imag + h_real * halves[half, i, 1] + h_imag * halves[half, i, 0]
-                        store(faded, (r, half, 0), real)
-                        store(faded, (r, half, 1), imag)
-
-            # Branch metrics.
-            for r in range(rx):
-                sigma = load(scale, group)
-                y_real = load(signal, (group, step, r, 0)) + sigma * load(
-                    noise, (group, step, r, 0)
-                )
-                y_imag = load(signal, (group, step, r, 1)) + sigma * load(
-                    noise, (group, step, r, 1)
-                )
-                for half in range(firsts):
-                    rest_real = y_real - load(faded, (r, half, 0))
-                    rest_imag = y_imag - load(faded, (r, half, 1))
-                    for label in range(starts[half], starts[half + 1]):
-                        real = rest_real - load(faded, (r, partners[label], 0))
-                        imag = rest_imag - load(faded, (r, partners[label], 1))
-                        metric = real * real + imag * imag
-                        store(metrics, label, metric + load(metrics, label) if r else metric)
-
-            # Add, compare, select. Non-negative floats order like their bits, which compare faster.
-            old, new, part = step & 1, ~step & 1, 1 if step >= length else 0
-            word = splat(0)
-            for state in range(states):
-                position = state * field
-                before = load(paths, (old, branches[part, state, 0, 0]))
-                best, choice = (
-                    bits_of(before + load(metrics, branches[part, state, 0, 1])),
-                    splat(0),
-                )
-                for k in range(1, psk):
-                    before = load(paths, (old, branches[part, state, k, 0]))
-                    rival = bits_of(before + load(metrics, branches[part, state, k, 1]))
-                    choice = where(rival < best, k, choice)
-                    best = where(rival < best, rival, best)
-                store(paths, (new, state), from_bits(best))
-                word |= choice << (position & 31)
-                if (position + field) & 31 == 0 or state == states - 1:
-                    store(choices, (step, position >> 5), word)
-                    word = splat(0)
-
+                _fade_halves(halves, starts.shape[0] - 1, channel, group, step, faded)
+            for r in range(faded.shape[0]):
+                sigma, real, imag = load(scale, group), (group, step, r, 0), (group, step, r, 1)
+                y_real = load(signal, real) + sigma * load(noise, real)
+                y_imag = load(signal, imag) + sigma * load(noise, imag)
+                _add_distances(y_real, y_imag, r, faded, starts, partners, metrics)
+            _select(branches, int(step >= length), memories, metrics, step, paths, choices)
             if (step + 1) % _RENORMALISE_EVERY == 0:
-                least = load(paths, (new, 0))
-                for state in range(1, states):
-                    path = load(paths, (new, state))
-                    least = where(path < least, path, least)
-                for state in range(states):
-                    store(paths, (new, state), load(paths, (new, state)) - least)
+                _renormalise(paths, ~step & 1)
+        _trace_back(memories, choices, group, decided)
 
-        # Trace back from state zero, running the registers in reverse: lanes cannot index tables.
-        here, packed = splat(0), splat(0)
-        for step in range(steps - 1, -1, -1):
-            place = here << (field >> 1)
-            word = load(choices, (step, 0))
-            for other in range(1, choices.shape[1]):
-                word = where(place >> 5 == other, load(choices, (step, other)), word)
-            choice, earlier, offset = word >> (place & 31), splat(0), 0
-            packed <<= 4
-            for bit in range(len(memories)):
-                mask = (1 << memories[bit]) - 1
-                window = ((here >> offset) & mask) << 1 | (choice >> bit) & 1
-                packed |= (window >> memories[bit]) << bit
-                earlier |= (window & mask) << offset
-                offset += memories[bit]
-            here = earlier
-            if step & 7 == 0:
-                store(decided, (group, step >> 3), packed)
+
+@kernel(inline="always")
+def _fade_halves(
+    halves: Floats, firsts: int, channel: Floats, group: int, step: int, faded: Floats
+) -> None:
+    """Tabulate what each half contributes at each receive antenna."""
+    rx, tx = channel.shape[2], channel.shape[3]
+    for r in range(rx):
+        for half in range(halves.shape[0]):
+            real, imag = splat(0.0), splat(0.0)
+            first, last = (0, tx // 2) if half < firsts else (tx // 2, tx)
+            for i in range(first, last):
+                h_real = load(channel, (group, step, r, i, 0))
+                h_imag = load(channel, (group, step, r, i, 1))
+                real = real + h_real * halves[half, i, 0] - h_imag * halves[half, i, 1]
+                imag = imag + h_real * halves[half, i, 1] + h_imag * halves[half, i, 0]
+            store(faded, (r, half, 0), real)
+            store(faded, (r, half, 1), imag)
+
+
+@kernel(inline="always")
+def _add_distances(
+    y_real: Lanes,
+    y_imag: Lanes,
+    r: int,
+    faded: Floats,
+    starts: Indices,
+    partners: Indices,
+    metrics: Floats,
+) -> None:
+    """Add receive antenna r's share to each label's metric. The first antenna starts the sum."""
+    for half in range(starts.shape[0] - 1):
+        rest_real = y_real - load(faded, (r, half, 0))
+        rest_imag = y_imag - load(faded, (r, half, 1))
+        for label in range(starts[half], starts[half + 1]):
+            real = rest_real - load(faded, (r, partners[label], 0))
+            imag = rest_imag - load(faded, (r, partners[label], 1))
+            metric = real * real + imag * imag
+            store(metrics, label, metric + load(metrics, label) if r else metric)
+
+
+@kernel(inline="always")
+def _select(
+    branches: Indices,
+    part: int,
+    memories: tuple[int, ...],
+    metrics: Floats,
+    step: int,
+    paths: Floats,
+    choices: Words,
+) -> None:
+    """Add, compare, select. Non-negative floats order like their bits, which compare faster."""
+    # A tuple's length is part of its type, so each PSK order gets its loops unrolled.
+    states, psk = paths.shape[1], 1 << len(memories)
+    old, new, field = step & 1, ~step & 1, psk // 2
+    per_word = min(32 // field, states)
+    for row in range(choices.shape[1]):
+        word = splat(0)
+        for state in range((row + 1) * per_word - 1, row * per_word - 1, -1):
+            best, choice = splat(0), splat(0)
+            for k in range(psk):
+                entry = 2 * ((part * states + state) * psk + k)
+                before = load(paths, (old, branches[np.uint64(entry)]))
+                rival = bits_of(before + load(metrics, branches[np.uint64(entry + 1)]))
+                choice = where(rival < best, k, choice) if k else choice
+                best = where(rival < best, rival, best) if k else rival
+            store(paths, (new, state), from_bits(best))
+            word = word << field | choice
+        store(choices, (step, row), word)
+
+
+@kernel(inline="always")
+def _renormalise(paths: Floats, side: int) -> None:
+    least = splat(np.inf)
+    for state in range(paths.shape[1]):
+        path = load(paths, (side, state))
+        least = where(path < least, path, least)
+    for state in range(paths.shape[1]):
+        store(paths, (side, state), load(paths, (side, state)) - least)
+
+
+@kernel(inline="always")
+def _trace_back(memories: tuple[int, ...], choices: Words, group: int, decided: Words) -> None:
+    """Run the registers in reverse from state zero: lanes cannot look states up in a table."""
+    state, packed = splat(0), splat(0)
+    for step in range(choices.shape[0] - 1, -1, -1):
+        position, word = state << len(memories) - 1, load(choices, (step, 0))
+        for other in range(1, choices.shape[1]):
+            word = where(position >> 5 == other, load(choices, (step, other)), word)
+        choice, earlier, offset = word >> (position & 31), splat(0), 0
+        packed <<= 4
+        for bit in range(len(memories)):
+            mask = (1 << memories[bit]) - 1
+            window = ((state >> offset) & mask) << 1 | (choice >> bit) & 1
+            packed |= (window >> memories[bit]) << bit
+            earlier |= (window & mask) << offset
+            offset += memories[bit]
+        state = earlier
+        if step & 7 == 0:
+            store(decided, (group, step >> 3), packed)

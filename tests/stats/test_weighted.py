@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from mimo.stats.intervals import count_rates
+from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
+
+
+def rates(weights):
+    sums = [float(np.sum(weights**power)) for power in (1, 2, 3, 4)]
+    return weighted_rates({"frames": len(weights), **dict(zip(WEIGHT_SUMS, sums * 2, strict=True))})
+
+
+def test_weights_of_zero_and_one_get_the_interval_of_counting():
+    counts = {"frame_errors": 70, "bit_errors": 70, "bit_errors_squared": 70}
+    expected = count_rates({"frames": 1000, "bits": 1000, **counts})
+    found = rates((np.arange(1000) < 70).astype(float))
+    assert found["effective_frames"] == 70
+    assert [found["fer_low"], found["fer_high"]] == [expected["fer_low"], expected["fer_high"]]
+
+
+@pytest.mark.parametrize("weights", [np.arange(1000) < 49, np.zeros(1000), np.full(1000, 1e-90)])
+def test_no_interval_is_given_on_too_little_evidence(weights):
+    found = rates(weights.astype(float))
+    assert found["fer"] == pytest.approx(weights.mean(), abs=0)
+    assert found["fer_low"] is found["fer_high"] is found["ber_low"] is found["ber_high"] is None
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e-9, 1e-60])
+def test_light_tails_get_nearly_the_normal_interval_at_any_scale(scale):
+    weights = scale * np.random.default_rng(0).random(100_000)
+    found, margin = rates(weights), 1.96 * weights.std() / np.sqrt(len(weights))
+    assert (found["fer"] - found["fer_low"]) / margin == pytest.approx(1, abs=0.02)
+    assert (found["fer_high"] - found["fer"]) / margin == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("index", [1.4, 2, 4])
+def test_the_intervals_that_are_given_cover_the_mean_of_heavy_tails(index):
+    samples = 1e-9 * np.random.default_rng(0).pareto(index, (1000, 1000))
+    given = [found for found in map(rates, samples) if found["fer_low"] is not None]
+    assert len(given) > 300
+    assert np.mean([one["fer_low"] < 1e-9 / (index - 1) < one["fer_high"] for one in given]) > 0.92
