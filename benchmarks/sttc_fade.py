@@ -3,20 +3,22 @@
     python benchmarks/sttc_fade.py
 
 Both run `tarokh-4` at FER 1e-5 through the Python API, until the intervals of both FER and BER
-are that narrow. The kernels are warm.
+are that narrow. The kernels are warm, and the times are CPU times.
 """
 
 import time
 
+from mimo.report.result import text_table
+from mimo.studies.curves import COLUMNS
 from mimo.studies.sttc_curves import sttc_simulate
 
 
 def timed(estimator, **budget):
-    start = time.perf_counter()
+    start = time.process_time()
     (row,) = sttc_simulate(
         "tarokh-4", snr=35.9, estimator=estimator, backend="inline", out=None, **budget
     )
-    return row, time.perf_counter() - start
+    return row, time.process_time() - start
 
 
 if __name__ == "__main__":
@@ -24,9 +26,5 @@ if __name__ == "__main__":
     for estimator in "fade", "count":
         timed(estimator, frames=100)
         row, seconds[estimator] = timed(estimator, precision=0.1, frames=10**9)
-        rates = (
-            f"{rate.upper()} {row[rate]:.2e} ({row[f'{rate}_low']:.2e} to {row[f'{rate}_high']:.2e})"
-            for rate in ("fer", "ber")
-        )
-        print(f"{estimator}: {row['frames']:,} frames, {seconds[estimator]:.3g} s,", *rates)
+        print(f"{estimator}: {seconds[estimator]:.3g} s", text_table([row], COLUMNS), sep="\n")
     print(f"The fade estimator is {seconds['count'] / seconds['fade']:,.0f} times sooner.")

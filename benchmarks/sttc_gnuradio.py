@@ -27,8 +27,8 @@ seconds = []
 for _ in range(int(problem["repeats"])):
     source.rewind()
     sink.reset()
-    start = time.perf_counter()
+    start = time.process_time()
     graph.run()
-    seconds.append(time.perf_counter() - start)
+    seconds.append(time.process_time() - start)
 symbols = np.array(sink.data(), np.uint8).reshape(frames, steps)
 np.savez(sys.argv[2], symbols=symbols, seconds=seconds, version=gr.version())

@@ -4,7 +4,7 @@
 
 Ours draws, encodes, fades, decodes and counts 1000 frames, at 13 SNRs or at one. GNU Radio only
 decodes, and is given one channel for all frames, so that it never rebuilds its table. Both decode
-those same frames first, and must agree. Each figure is the best of several runs.
+those same frames first, and must agree. Each figure is the least CPU time of several runs.
 
 Needs Debian's `gnuradio` package, which serves the system's Python.
 """
@@ -13,6 +13,7 @@ import argparse
 import os
 import subprocess
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -78,7 +79,7 @@ def require_same_decisions(code, h, received, ours, theirs):
 
 def best_time(work):
     work()
-    return min(timeit.repeat(work, number=1, repeat=15))
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=15))
 
 
 def measure(python, name, link):

@@ -4,8 +4,8 @@ A kernel reads like the scalar algorithm, and each operation in it works on a wh
 frames. The values are LLVM vectors, so they become the packed instructions of whatever CPU
 compiles them, stay in registers across inner loops, and owe nothing to the auto-vectoriser.
 
-Lanes hold float32, float64 or int32. A scalar operand is given to every lane, and `>>` shifts zeros in.
-Arrays are C-contiguous, of shape (groups, ..., WIDTH). Indices are not checked.
+Lanes hold float32, float64 or int32. A scalar operand is given to every lane, and `>>` shifts
+zeros in. Arrays are C-contiguous, of shape (groups, ..., WIDTH). Indices are not checked.
 """
 
 import math
@@ -20,7 +20,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-WIDTH = 32  # Four AVX2 registers a value: enough to hide latency and to share each table look-up.
+# Four AVX2 registers a value: enough to hide latency and to share each table look-up. Numba's
+# cache does not see edits to this file: after one, delete the package's __pycache__ folders.
+WIDTH = 32
 
 Lanes = Any
 Floats = NDArray[np.float32]
@@ -46,7 +48,7 @@ def groups_of(frames: int) -> int:
 
 def to_lanes(values: NDArray[Any], dtype: type) -> NDArray[Any]:
     """Turn shape (frames, ...) into (groups, ..., WIDTH), with zeros in the spare lanes."""
-    padded = np.zeros((groups_of(len(values)) * WIDTH, *values.shape[1:]), dtype)
+    padded: NDArray[Any] = np.zeros((groups_of(len(values)) * WIDTH, *values.shape[1:]), dtype)
     padded[: len(values)] = values
     rows = padded.reshape(-1, WIDTH, math.prod(values.shape[1:])).transpose(0, 2, 1)
     return rows.copy().reshape(-1, *values.shape[1:], WIDTH)

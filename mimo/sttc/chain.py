@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from mimo.link.lanes import Words
 from mimo.stats.draws import Purpose
 from mimo.sttc.code import Code
 from mimo.sttc.frames import Draws, Frames, batches
-from mimo.sttc.lanes import Words
 from mimo.sttc.link import Link
 
 _SETTLES_FROM_DB = -30  # Far below, float32 loses the signal in the noise: right may be luck.

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.jit import kernel
-from mimo.stats.draws import Purpose, block_key
-from mimo.sttc.lanes import (
+from mimo.link.lanes import (
     WIDTH,
     Floats,
     Words,
@@ -28,6 +27,7 @@ from mimo.sttc.lanes import (
     to_float,
     where,
 )
+from mimo.stats.draws import Purpose, block_key
 from mimo.sttc.link import Link
 
 _ONE, _ROOT_HALF = 0x3F800000, 0x3F3504F3  # The bits of 1 and of sqrt(1/2) in float32.

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.jit import kernel
+from mimo.link.lanes import WIDTH, Floats, Words, allocate, load, splat, store, where
 from mimo.sttc.code import Code
-from mimo.sttc.lanes import WIDTH, Floats, Words, allocate, load, splat, store, where
 from mimo.sttc.trellis import phasors
 
 

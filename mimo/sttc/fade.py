@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.jit import kernel
+from mimo.link.lanes import WIDTH, Floats, Words, load, splat, store, where
 from mimo.stats.draws import Purpose
 from mimo.stats.gamma import gamma_cdf, gamma_quantile
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import transmit
 from mimo.sttc.frames import Draws, Frames, batches
-from mimo.sttc.lanes import WIDTH, Floats, Words, load, splat, store, where
 from mimo.sttc.link import Link
 
 Reals = NDArray[np.float64]

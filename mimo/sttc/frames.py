@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.jit import kernel
+from mimo.link.lanes import WIDTH, Floats, Words, allocate, groups_of, load, splat, store
 from mimo.stats.draws import Purpose
 from mimo.sttc.code import Code
 from mimo.sttc.draws import Source
 from mimo.sttc.encoder import pack, transmit, words_of
-from mimo.sttc.lanes import WIDTH, Floats, Words, allocate, groups_of, load, splat, store
 from mimo.sttc.link import Link
 from mimo.sttc.viterbi import viterbi
 
@@ -38,7 +38,8 @@ class Draws:
     def power(self) -> NDArray[np.float64]:
         """|H|^2 of each frame, shape (frames,)."""
         entries = self.channel.reshape(len(self.channel), -1, WIDTH)
-        return np.square(entries, dtype=float).sum(axis=1).ravel()[: len(self.source.trials)]
+        power: NDArray[np.float64] = np.square(entries, dtype=float).sum(axis=1)
+        return power.ravel()[: len(self.source.trials)]
 
 
 def batches(
@@ -142,7 +143,7 @@ def _compact(wanted: NDArray[np.bool_], index: NDArray[np.intp], arrays: tuple[W
     They move eight at a time, since neighbours share their cache lines.
     """
     moves, count = np.empty((wanted.shape[0], 2), np.int64), 0
-    hole, end = 0, wanted.shape[0]
+    hole, end = 0, len(wanted)
     while hole < end:
         if wanted[hole]:
             hole += 1

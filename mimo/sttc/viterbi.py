@@ -15,9 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.jit import kernel
-from mimo.sttc.code import Code
-from mimo.sttc.encoder import words_of
-from mimo.sttc.lanes import (
+from mimo.link.lanes import (
     WIDTH,
     Floats,
     Lanes,
@@ -29,6 +27,8 @@ from mimo.sttc.lanes import (
     store,
     where,
 )
+from mimo.sttc.code import Code
+from mimo.sttc.encoder import words_of
 from mimo.sttc.trellis import build_trellis, phasors
 
 Indices = NDArray[np.uint32]
