@@ -18,6 +18,15 @@ from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES
 Reals = NDArray[np.float64]
 Winner = Literal["first", "second", "tie", "undecided", "neither"]
 
+# A sample that lacks the rare large estimates looks both low and precise. So an interval allows
+# for one more estimate, this many times the largest ones seen.
+_UNSEEN = 8
+
+
+class _Error(NamedTuple):
+    by_group: Reals
+    unseen_db: float
+
 
 @dataclass(frozen=True, eq=False)
 class Crossing:
@@ -26,7 +35,7 @@ class Crossing:
     Attributes:
         grid_db: The curve's SNRs. Between them, its logarithm is taken as straight.
         sums: The frames' estimates, added by frame number mod groups, shape (groups, SNRs).
-        squares: The sums of their squares, shape (SNRs,).
+        powers: The sums of their squares and of their fourth powers, shape (2, SNRs).
         frames: How many frames were added.
         largest: A bound on one frame's estimate.
         rate: The target.
@@ -34,7 +43,7 @@ class Crossing:
 
     grid_db: range
     sums: Reals
-    squares: Reals
+    powers: Reals
     frames: int
     largest: float
     rate: float
@@ -50,19 +59,22 @@ class Crossing:
         return snr_needed(self.grid_db, self.curve, self.rate)
 
     @cached_property
-    def deviations(self) -> Reals | None:
-        """Each group's share in the error of `snr_db`, or None where that is far from normal."""
+    def error(self) -> _Error | None:
+        """The error of `snr_db` to first order, or None where that would mislead."""
         if not self.grid_db[0] < self.snr_db < self.grid_db[-1] or self.curve[-1] > self.rate / 2:
             return None
         point, beyond = divmod(self.snr_db - self.grid_db.start, 1)
         around = slice(int(point), int(point) + 2)
         rates, totals = self.curve[around], self.curve[around] * self.frames
-        if (totals**2 <= LEAST_EFFECTIVE_FRAMES * self.squares[around]).any():
+        squares, fourths = self.powers[:, around]
+        if (totals**2 <= LEAST_EFFECTIVE_FRAMES * squares).any():
             return None
         groups = len(self.sums)
         sizes = self.frames // groups + (np.arange(groups) < self.frames % groups)
         relative = self.sums[:, around] / totals - sizes[:, None] / self.frames
-        return np.asarray(relative @ [1 - beyond, beyond] / math.log(rates[0] / rates[1]))
+        unseen = np.minimum(_UNSEEN * np.sqrt(fourths / squares), self.largest) / totals
+        to_db = np.array([1 - beyond, beyond]) / math.log(rates[0] / rates[1])
+        return _Error(relative @ to_db, float(np.log1p(unseen) @ to_db))
 
     def interval(self, risk: float) -> tuple[float, float]:
         """Bound the SNR needed. Each end is wrong with probability `risk` at most.
@@ -70,9 +82,9 @@ class Crossing:
         With few effective frames we use Bernstein's inequality, which holds for any bounded
         estimates: at the true SNR the curve is unlikely to be outside two rates around the target.
         """
-        if self.deviations is not None:
-            margin = _margin(self.deviations, risk)
-            return self.snr_db - margin, self.snr_db + margin
+        if self.error:
+            margin = _margin(self.error.by_group, risk)
+            return self.snr_db - margin, self.snr_db + margin + self.error.unseen_db
         spread = -math.log(risk) * self.largest / self.frames
         most = self.rate + spread / 3 + math.sqrt(spread**2 / 9 + 2 * spread * self.rate)
         least = self.rate - math.sqrt(2 * spread * self.rate)
@@ -117,16 +129,16 @@ def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: fl
         tolerance_db: A gain known to be within this of zero is a tie.
     """
     gain = second.snr_db - first.snr_db
-    if first.deviations is not None and second.deviations is not None:
-        margin = _margin(second.deviations - first.deviations, risk / 2)
-        low, high = gain - margin, gain + margin
+    if first is second and math.isfinite(first.snr_db):
+        low = high = 0.0
+    elif first.error and second.error:
+        margin = _margin(second.error.by_group - first.error.by_group, risk / 2)
+        low, high = gain - margin - first.error.unseen_db, gain + margin + second.error.unseen_db
     else:
         first_low, first_high = first.interval(risk / 4)
         second_low, second_high = second.interval(risk / 4)
         if first_low == second_low == math.inf:
             return Gain("neither", math.nan, math.nan, math.nan)
-        if first is second:
-            return Gain("tie", 0.0, 0.0, 0.0)
         low = second_low - first_high if first_high < math.inf else -math.inf
         high = second_high - first_low if second_high < math.inf else math.inf
     if -tolerance_db <= low and high <= tolerance_db:

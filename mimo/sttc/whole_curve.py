@@ -35,10 +35,10 @@ def curve_sums(
 
     Returns:
         Their sums by frame number mod `groups`, shape (codes, groups, SNRs), and the sums of their
-        squares, shape (codes, SNRs).
+        squares and fourth powers, shape (codes, 2, SNRs).
     """
     sums = np.zeros((len(codes), groups, len(target.snr_db)))
-    squares = np.zeros((len(codes), len(target.snr_db)))
+    powers = np.zeros((len(codes), 2, len(target.snr_db)))
     for shared, sharing, place in batches(codes, target.link, trials, seed, purpose):
         for position in sharing:
             code, draws, weights = codes[position], shared, np.ones(len(trials[place]))
@@ -46,8 +46,8 @@ def curve_sums(
                 draws, weights = tilt(shared, directions, target.rate)
             estimate = _frame_error_curves if target.metric == "fer" else _bit_error_curves
             curves, rows = estimate(code, draws, target)
-            _add(curves, rows, weights, trials[place].start, sums[position], squares[position])
-    return sums, squares
+            _add(curves, rows, weights, trials[place].start, sums[position], powers[position])
+    return sums, powers
 
 
 def largest_estimate(code: Code, target: Target) -> float:
@@ -127,7 +127,7 @@ def _depths(paths: int, size: int) -> Reals:
 
 @kernel
 def _add(
-    curves: Reals, rows: NDArray[np.intp], weights: Reals, start: int, sums: Reals, squares: Reals
+    curves: Reals, rows: NDArray[np.intp], weights: Reals, start: int, sums: Reals, powers: Reals
 ) -> None:
     for frame in range(len(rows)):
         curve, group, weight = (
@@ -135,7 +135,8 @@ def _add(
             sums[(start + frame) % len(sums)],
             weights[frame],
         )
-        for point in range(len(squares)):
+        for point in range(len(curve)):
             estimate = weight * curve[point]
             group[point] += estimate
-            squares[point] += estimate * estimate
+            powers[0, point] += estimate**2
+            powers[1, point] += estimate**4

@@ -28,7 +28,8 @@ class Gauge:
     """A target, and the draws on which codes are measured against it.
 
     Attributes:
-        groups: The groups that frames are dealt into for intervals. A race needs none, so only 1.
+        groups: The groups that frames are dealt into for intervals. With 1, as in a race, nothing
+            is stored for intervals.
     """
 
     target: Target
@@ -91,9 +92,9 @@ class TargetJob(Job):
                 **gauge.describe(code),
                 "first_snr_db": gauge.target.snr_db.start,
                 "sums": sums.ravel(),
-                "squares": squares,
+                "powers": powers.ravel() if gauge.groups > 1 else powers[0, :0],
             }
-            for (curve_id,), code, sums, squares in zip(points, codes, *found, strict=True)
+            for (curve_id,), code, sums, powers in zip(points, codes, *found, strict=True)
         ]
 
     def measure(self, frames: int) -> dict[Code, Crossing]:
@@ -105,7 +106,7 @@ class TargetJob(Job):
             code: Crossing(
                 target.snr_db,
                 np.reshape(totals[point]["sums"], (self.gauge.groups, -1)),
-                totals[point]["squares"],
+                np.reshape(totals[point]["powers"], (2, -1)),
                 frames,
                 largest_estimate(code, target),
                 target.rate,

@@ -18,7 +18,8 @@ _PROBLEM = {
 }
 
 # A row adds up a range of frames' estimates of one whole curve, at 1 dB steps from `first_snr_db`.
-# `squares` has an entry for each SNR; `sums` has that many for each group of frames in turn.
+# `sums` holds that curve for each group of frames in turn; `powers` holds the sums of the estimates'
+# squares, then of their fourth powers. A race needs no intervals: it has one group and no powers.
 STTC_TARGETS = Table(
     "sttc_targets",
     {
@@ -26,10 +27,10 @@ STTC_TARGETS = Table(
         **_PROBLEM,
         "first_snr_db": "int64",
         "sums": pa.list_(pa.float64()),
-        "squares": pa.list_(pa.float64()),
+        "powers": pa.list_(pa.float64()),
     },
     key=("curve_id",),
-    sums=("sums", "squares"),
+    sums=("sums", "powers"),
 )
 
 # A row is one code of one search, as far as it got in the race or as measured afresh.
