@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.jit import kernel
+from mimo.link.lanes import WIDTH, Floats, allocate
 from mimo.sttc.criteria import Complexes
 from mimo.sttc.frames import Draws
-from mimo.sttc.lanes import WIDTH, Floats, allocate
 
 Reals = NDArray[np.float64]
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.jit import kernel
+from mimo.link.lanes import WIDTH, allocate
 from mimo.stats.draws import Purpose
 from mimo.stats.gamma import gamma_cdf
 from mimo.sttc.chain import sweep
@@ -20,7 +21,6 @@ from mimo.sttc.code import Code
 from mimo.sttc.criteria import Complexes, rank_one_directions
 from mimo.sttc.fade import frame_thresholds
 from mimo.sttc.frames import Draws, Frames, batches
-from mimo.sttc.lanes import WIDTH, allocate
 from mimo.sttc.target import Target
 from mimo.sttc.tilt import LEVELS, Reals, tilt
 

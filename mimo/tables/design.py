@@ -18,7 +18,7 @@ _PROBLEM = {
 }
 
 # A row adds up a range of frames' estimates of one whole curve, at 1 dB steps from `first_snr_db`.
-# `sums` holds that curve for each group of frames in turn; `powers` holds the sums of the estimates'
+# `sums` holds that curve for each group of frames in turn; `powers` sums the estimates'
 # squares, then of their fourth powers. A race needs no intervals: it has one group and no powers.
 STTC_TARGETS = Table(
     "sttc_targets",
