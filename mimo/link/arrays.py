@@ -21,3 +21,10 @@ def like(values: Any, array: Array) -> Array:
 def to_host(array: Array) -> Any:
     """Return the values as a NumPy array, waiting for the device if they are on one."""
     return array.detach().cpu().resolve_conj().numpy() if hasattr(array, "detach") else array
+
+
+def wait_for(array: Array) -> Array:
+    """Return `array` once its GPU, if it is on one, has computed it. Clocks need this."""
+    if getattr(array, "is_cuda", False):
+        namespace(array).cuda.synchronize(array.device)
+    return array

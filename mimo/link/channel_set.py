@@ -57,6 +57,24 @@ class ChannelSet:
         digest = fingerprint(scaled.tobytes(), scaled.shape)
         return cls(digest, len(scaled), normalize, gain, origin, scaled)
 
+    def is_same_data(self, other: "ChannelSet") -> bool:
+        """Whether both hold the same channels, even if they are normalised differently."""
+        same_file = "path" in self.origin and self.origin == other.origin
+        return same_file or self.digest == other.digest
+
+    def describe(self, part: Part) -> str:
+        """Say how the file was read, so that nothing about it is left to guess."""
+        scaling = {
+            "ensemble": "scaled together to mean |h|^2 = 1",
+            "each": "each scaled to mean |h|^2 = 1",
+            "none": f"as given, with mean |h|^2 = {self.gain:.4g}",
+        }[self.normalize]
+        used = f"{self.count:,}"
+        if part != "all":
+            used = f"the {'held-out last' if part == 'test' else 'first'} {len(self.span(part)):,} of {used}"
+        source = self.origin.get("path", "an array")
+        return f"Channels: {used} from {source} (axes {self.origin.get('axes')}), {scaling}."
+
     def span(self, part: Part) -> range:
         """Return the indices of a part: the last fifth is held out for testing.
 

@@ -22,6 +22,8 @@ from mimo.link.arrays import Array, like, namespace
 from mimo.link.spec import Link
 from mimo.stats.draws import Purpose, block_rng
 
+GROUP = 32  # Blocks hold whole groups of this many frames, which suits the SIMD kernels.
+
 
 class Dice(Protocol):
     """One stream of random arrays."""
@@ -139,7 +141,7 @@ def correlation_root(correlation: float, size: int) -> NDArray[np.float64]:
 
 
 def _listed_channels(link: Link) -> NDArray[Any]:
-    """Return the matrices to choose from. The fixed channel's rows past tx are zero, and left out."""
+    """Return the matrices to choose from. The fixed channel's zero rows are left out."""
     if link.channels is None:
         return correlation_root(link.tx_correlation, link.tx).T[None]
     if link.channels.matrices is None:
@@ -159,23 +161,46 @@ class HostDice:
     rng: np.random.Generator
 
     def normal(self, *shape: int) -> Array:
-        return self.rng.standard_normal(shape, np.float32)
+        """Box and Muller's method: in NumPy's SIMD functions it is twice as fast as the ziggurat.
+
+        The angle has 24 random bits and the radius 39, which reach 7.4 standard deviations.
+        """
+        size = math.prod(shape)
+        words = self.rng.bit_generator.random_raw(-(-size // 2)).view(np.int32).reshape(2, -1)
+        pairs = np.empty(words.shape, np.float32)
+        radius = (words[1] & 255).astype(np.float32)
+        radius += 0.5
+        radius *= 2.0**-8
+        radius += (words[0] & 0x7FFFFFFF).astype(np.float32)
+        radius *= 2.0**-31
+        np.log(radius, out=radius)
+        radius *= -2
+        np.sqrt(radius, out=radius)
+        angle = (words[1] >> 8).astype(np.float32)
+        angle *= math.pi * 2.0**-23
+        np.cos(angle, out=pairs[0])
+        np.sin(angle, out=pairs[1])
+        pairs *= radius
+        return pairs.ravel()[:size].reshape(shape)
 
     def integers(self, stop: int, *shape: int) -> Array:
-        return self.rng.integers(stop, size=shape, dtype=np.uint32)
+        if stop > 256 or stop & (stop - 1):
+            return self.rng.integers(stop, size=shape)
+        size = math.prod(shape)
+        octets = self.rng.bit_generator.random_raw(-(-size // 8)).view(np.uint8)
+        return octets[:size].reshape(shape) & (stop - 1)
 
     def gamma(self, orders: Array, count: int) -> Array:
-        return np.stack([self.rng.standard_gamma(order, count, np.float32) for order in orders])
+        return np.array([self.rng.standard_gamma(order, count) for order in orders], np.float32)
 
 
 def block_size(link: Link) -> int:
     """Return the frames in one block of draws: enough to hide Python, few enough for the cache.
 
-    Round numbers suit round budgets, and unlike powers of two they spread over the cache's sets.
+    It is an odd number of groups, since a power of two would put a matrix in a few cache sets.
     """
-    most = min(16_000 // link.tx, 2_000_000 // (link.tx * max(link.tx, link.rx)))
-    most = min(most, 250_000 // link.tx**2)
-    return next((size for size in (4000, 2000, 1000, 400, 200, 40) if size <= most), 8)
+    most = min(8000 // link.tx, 170_000 // link.tx**2, 2_000_000 // (link.tx * link.rx))
+    return GROUP * max(min(most // GROUP, 125) - 1 | 1, 1)
 
 
 def draw_block(sampler: Sampler, seed: int, block: int, purpose: Purpose = "test") -> Draw:

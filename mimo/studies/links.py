@@ -2,7 +2,9 @@
 
 import os
 from dataclasses import replace
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Unpack
+
+from typing_extensions import TypedDict
 
 from mimo.errors import SpecError
 from mimo.link.channel_set import ChannelSet, Normalize
@@ -99,10 +101,10 @@ def _from_file(given: dict[str, Any]) -> Link:
     matrices, axes = read_channels(
         source, given.get("axes"), variable, given.get("tx"), given.get("rx")
     )
-    origin = {}
+    origin: dict[str, Any] = {"axes": axes}
     if isinstance(source, str | os.PathLike):
         path = str(source) if "://" in str(source) else os.path.abspath(source)  # noqa: PTH100
-        origin = {"path": path, "axes": axes, "variable": variable}
+        origin |= {"path": path, "variable": variable}
     channels = ChannelSet.of(matrices, given.get("normalize", "ensemble"), **origin)
     _, rx, tx = matrices.shape
     return Link(tx, rx, given.get("modulation", "qpsk"), "file", channels=channels)

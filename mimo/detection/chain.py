@@ -1,0 +1,213 @@
+"""The whole chain: draw frames, add noise at each SNR, detect, count the errors."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.detection import algebra
+from mimo.detection.detector import Decide, Decision, Detector
+from mimo.detection.reception import Reception, Shared
+from mimo.link.antennas import Antennas, at_antennas
+from mimo.link.arrays import Array, to_host
+from mimo.link.sampler import GROUP, Draw, Sampler, block_size, draw_block
+from mimo.link.spec import Link
+from mimo.stats.draws import block_rng, blocks
+
+VERSION = 1  # Raise it with any change to the draws or to a baseline's decisions.
+_GPU_ENTRIES = 2**24  # Of the channels in one batch on a GPU: 128 MiB for each matrix-sized array.
+
+Point = tuple[str, float]  # A detector's key, and an SNR in dB.
+
+
+@dataclass
+class Tally:
+    """The counts of one detector at one SNR. A frame is one channel use."""
+
+    frame_errors: int = 0
+    symbol_errors: int = 0
+    symbol_errors_squared: int = 0
+    bit_errors: int = 0
+    bit_errors_squared: int = 0
+    bounded_frames: int = 0
+    detector_seconds: float = 0.0
+
+    def add(self, link: Link, decision: Decision, sent: NDArray[Any], counted: slice) -> None:
+        constellation = link.constellation
+        wrong = constellation.bit_errors(decision.estimates[:, counted], sent[:, counted])
+        bits = wrong.sum(0, np.uint16).astype(np.int64)
+        if constellation.components == 2:
+            wrong = wrong[::2] | wrong[1::2]
+        symbols = (wrong > 0).sum(0, np.uint16).astype(np.int64)
+        self.frame_errors += int(np.count_nonzero(bits))
+        self.symbol_errors += int(symbols.sum())
+        self.symbol_errors_squared += int(symbols @ symbols)
+        self.bit_errors += int(bits.sum())
+        self.bit_errors_squared += int(bits @ bits)
+        if decision.bounded is not None:
+            self.bounded_frames += int(decision.bounded[counted].sum())
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Frames that are decided together, of which `counted` belong to the wanted trials."""
+
+    draw: Draw
+    antennas: Antennas | None
+    counted: slice
+    factor_seconds: float
+
+
+class Chain:
+    """Counts the errors of several detectors on one link, all on the same draws.
+
+    Args:
+        device: The torch device for the detectors that can use one. With None, all work on NumPy
+            arrays. Frames are drawn on the host either way.
+
+    Example:
+        >>> from mimo.detection.linear import ZeroForcing
+        >>> chain = Chain(Link(2, 8), {"zf": ZeroForcing()})
+        >>> chain.count([("zf", 30.0)], range(1000))["zf", 30.0].bit_errors
+        0
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        detectors: Mapping[str, Detector],
+        seed: int = 0,
+        device: str | None = None,
+    ) -> None:
+        self.link, self.detectors, self.seed, self.device = link, detectors, seed, device
+        self._sampler = Sampler(link)
+        self._built: dict[str, Decide] = {}
+        self._warm: set[tuple[str, type]] = set()
+
+    def device_of(self, key: str) -> str | None:
+        return self.device if self.detectors[key].runs_on_gpu else None
+
+    def count(self, points: Sequence[Point], trials: range) -> dict[Point, Tally]:
+        """Run frames `trials` at each point. A frame's errors depend on no other point or frame."""
+        tallies = {point: Tally() for point in points}
+        plan: dict[tuple[str | None, type], dict[float, list[str]]] = {}
+        for key, snr_db in tallies:
+            device = self.device_of(key)
+            precision = np.float64 if device else self._precision(snr_db)
+            plan.setdefault((device, precision), {}).setdefault(snr_db, []).append(key)
+        for batch in self._batches([self.detectors[key] for key, _ in points], trials):
+            for (device, precision), sweep in plan.items():
+                for snr_db, reception in _receive(batch, list(sweep), precision, device):
+                    for key in sweep[snr_db]:
+                        if (key, precision) not in self._warm:
+                            self._warm_up(key, batch, snr_db, precision)
+                        self._run(key, batch, reception, tallies[key, snr_db])
+        return tallies
+
+    def _precision(self, snr_db: float) -> type:
+        """Use single precision only where its rounding of H'H is far below the noise."""
+        link = self.link
+        strength = (link.tx if link.detnet else link.rx) * 10 ** (snr_db / 10)
+        return np.float32 if link.channel == "iid" and 1e-3 < strength < 2e4 else np.float64
+
+    def _warm_up(self, key: str, batch: _Batch, snr_db: float, precision: type) -> None:
+        """Decide one frame off the clock, so that loading and compiling are not timed."""
+        if key not in self._built:
+            self._built[key] = self.detectors[key].build(self.link, self.device_of(key))
+        for _, reception in _receive(_cut(batch, 0, 2), [snr_db], precision, self.device_of(key)):
+            self._built[key](reception)
+        self._warm.add((key, precision))
+
+    def _run(self, key: str, batch: _Batch, reception: Reception, tally: Tally) -> None:
+        started = perf_counter()
+        estimates, bounded = self._built[key](reception)
+        decision = Decision(to_host(estimates), bounded)
+        seconds = perf_counter() - started
+        seconds += reception.of_channel.settle() + reception.of_received.settle()
+        if not self.detectors[key].needs_antennas:
+            seconds += batch.factor_seconds
+        share = (batch.counted.stop - batch.counted.start) / batch.draw.sent.shape[-1]
+        tally.detector_seconds += seconds * share
+        tally.add(self.link, decision, batch.draw.sent, batch.counted)
+
+    def _batches(self, detectors: Sequence[Detector], trials: range) -> Iterator[_Batch]:
+        size = block_size(self.link)
+        # Cutting only at whole SIMD groups gives each frame the same instructions every time.
+        unit = size if any(detector.needs_whole_blocks for detector in detectors) else GROUP
+        pending: list[_Batch] = []
+        for block, part in blocks(trials, size):
+            started = perf_counter()
+            draw = draw_block(self._sampler, self.seed, block)
+            # An i.i.d. channel is drawn factorised, so this stands in for the factorisation.
+            seconds = perf_counter() - started if self.link.channel == "iid" else 0.0
+            antennas = None
+            if any(detector.needs_antennas for detector in detectors):
+                antennas = at_antennas(
+                    draw, block_rng(self.seed, self.link.key, "test", block, "Q")
+                )
+            start, stop = part.start // unit * unit, math.ceil(part.stop / unit) * unit
+            pending.append(_cut(_Batch(draw, antennas, part, seconds), start, min(stop, size)))
+            is_last = (block + 1) * size >= trials.stop
+            if not self.device or is_last or len(pending) * draw.channel.size >= _GPU_ENTRIES:
+                yield _join(pending)
+                pending = []
+
+
+def _receive(
+    batch: _Batch, sweep: Sequence[float], precision: type, device: str | None
+) -> Iterator[tuple[float, Reception]]:
+    def place(values: NDArray[Any]) -> Array:
+        if device is None:
+            return values.astype(precision, copy=False)
+        import torch
+
+        return torch.as_tensor(values, device=device).double()
+
+    draw = batch.draw
+    draw = Draw(draw.link, place(draw.sent), place(draw.channel), place(draw.noise))
+    signal = algebra.multiply(
+        draw.channel[:, :: draw.channel.shape[1] // len(draw.sent)], draw.sent
+    )
+    at_0_db, of_channel = draw.noise_at_0_db(), Shared()
+    for snr_db in sweep:
+        variance = at_0_db * 10 ** (-snr_db / 10)
+        received = signal + variance**0.5 * draw.noise
+        antennas = partial(batch.antennas.at, snr_db) if batch.antennas else tuple
+        yield (
+            snr_db,
+            Reception(draw.link, draw.channel, received, variance, of_channel, Shared(), antennas),
+        )
+
+
+def _cut(batch: _Batch, start: int, stop: int) -> _Batch:
+    draw, counted = batch.draw, batch.counted
+    arrays = (values[..., start:stop] for values in (draw.sent, draw.channel, draw.noise))
+    return _Batch(
+        Draw(draw.link, *map(np.ascontiguousarray, arrays)),
+        batch.antennas and Antennas(*(values[start:stop] for values in batch.antennas)),
+        slice(counted.start - start, counted.stop - start),
+        batch.factor_seconds * (stop - start) / draw.sent.shape[-1],
+    )
+
+
+def _join(batches: list[_Batch]) -> _Batch:
+    """Join consecutive blocks, because a GPU needs far more than one to be busy."""
+    if len(batches) == 1:
+        return batches[0]
+    arrays = {
+        name: np.concatenate([getattr(batch.draw, name) for batch in batches], axis=-1)
+        for name in ("sent", "channel", "noise")
+    }
+    antennas = [batch.antennas for batch in batches if batch.antennas]
+    first, frames = batches[0].counted.start, sum(b.counted.stop - b.counted.start for b in batches)
+    return _Batch(
+        replace(batches[0].draw, **arrays),
+        Antennas(*map(np.concatenate, zip(*antennas, strict=True))) if antennas else None,
+        slice(first, first + frames),
+        sum(batch.factor_seconds for batch in batches),
+    )

@@ -1,0 +1,93 @@
+"""The detector protocol: set up once for a link, decide a batch, never see the sent bits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from mimo.detection.reception import Reception
+from mimo.errors import SpecError
+from mimo.link.arrays import Array
+from mimo.link.spec import Link
+
+
+class Decision(NamedTuple):
+    """A detector's answer.
+
+    Attributes:
+        estimates: Of the levels sent, shape (link.dimensions, batch). The caller slices them.
+        bounded: Which frames a bounded search gave up on, shape (batch,).
+    """
+
+    estimates: Array
+    bounded: Array | None = None
+
+
+Decide = Callable[[Reception], Decision]
+
+
+class Detector(ABC):
+    """A frozen description of a detector, which holds all that a distant worker needs.
+
+    Attributes:
+        runs_on_gpu: Whether `build` may be given a GPU.
+        needs_antennas: Whether it reads the full H and y, and not their reduced form.
+        needs_whole_blocks: Whether its rounding depends on the size of the batch, as torch's does.
+    """
+
+    runs_on_gpu: bool = True
+    needs_antennas: bool = False
+    needs_whole_blocks: bool = False
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """What it is, for the `detector` column."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options that change its decisions, in JSON values."""
+        return {}
+
+    @property
+    def version(self) -> str:
+        """A hash of the code or the weights, for a detector that is not ours."""
+        return ""
+
+    def serving(self, link: Link) -> "Detector":
+        """Return the detector to use on this link, or raise SpecError if it cannot serve it."""
+        return self
+
+    @abstractmethod
+    def build(self, link: Link, device: str | None) -> Decide:
+        """Set up for receptions that hold tensors on `device`, or NumPy arrays if that is None."""
+
+
+@dataclass(frozen=True)
+class Baseline(Detector):
+    """A built-in detector. Its fields are its settings, each with a range in `limits`."""
+
+    name: ClassVar[str]
+    limits: ClassVar[dict[str, tuple[float, float]]] = {}
+
+    def __post_init__(self) -> None:
+        for setting, (low, high) in self.limits.items():
+            if not low <= (value := getattr(self, setting)) <= high:
+                raise SpecError(
+                    f"Detector '{self.name}' cannot have {setting}={value}. "
+                    f"Use {low:,} to {high:,}."
+                )
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def build(self, link: Link, device: str | None) -> Decide:
+        return self.decide
+
+    @abstractmethod
+    def decide(self, reception: Reception) -> Decision: ...

@@ -1,0 +1,82 @@
+"""What a receiver knows of a batch, and the products of it that detectors share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+from mimo.detection import algebra
+from mimo.link.arrays import Array, namespace, wait_for
+from mimo.link.spec import Link
+
+
+class Shared:
+    """Products that are computed once, but charged to the clock of each detector that uses them."""
+
+    def __init__(self) -> None:
+        self._products: dict[object, tuple[Array, float]] = {}
+        self._paid: set[object] = set()
+        self._owed = 0.0
+
+    def get(self, key: object, compute: Callable[[], Array]) -> Array:
+        """Return a product. `compute` must not itself ask for one."""
+        if key not in self._products:
+            started = perf_counter()
+            self._products[key] = wait_for(compute()), perf_counter() - started
+        elif key not in self._paid:
+            self._owed += self._products[key][1]
+        self._paid.add(key)
+        return self._products[key][0]
+
+    def settle(self) -> float:
+        """Return the seconds that the current detector saved by sharing, and turn to the next."""
+        owed, self._owed, self._paid = self._owed, 0.0, set()
+        return owed
+
+
+@dataclass(frozen=True)
+class Reception:
+    """A batch at one SNR, in the real-valued model u = Fx + sigma w of `mimo.link.sampler`.
+
+    Attributes:
+        channel: F, shape (rows, columns, batch). It is upper triangular on i.i.d. links.
+        received: u, shape (rows, batch).
+        noise_variance: sigma^2, shape (batch,).
+        of_channel: Products of F alone, which all SNRs share.
+        antennas: y, h and the noise variance at the antennas, for the detectors that ask.
+    """
+
+    link: Link
+    channel: Array
+    received: Array
+    noise_variance: Array
+    of_channel: Shared = field(default_factory=Shared)
+    of_received: Shared = field(default_factory=Shared)
+    antennas: Callable[[], tuple[Any, ...]] = tuple
+
+    @property
+    def step(self) -> int:
+        """2 for BPSK on a complex channel, where only F's even columns carry data; otherwise 1."""
+        return int(self.channel.shape[1]) // self.link.dimensions
+
+    def gram(self, every_column: bool = False) -> Array:
+        """Return G = F'F over the columns that carry data, shape (n, n, batch)."""
+        whole = self.of_channel.get(
+            "gram",
+            lambda: algebra.gram(self.channel, "upper" if self.link.channel == "iid" else "full"),
+        )
+        if every_column or self.step == 1:
+            return whole
+        return self.of_channel.get("data gram", lambda: whole[::2, ::2] * 1)
+
+    def matched(self, every_column: bool = False) -> Array:
+        """Return z = F'u over the columns that carry data, shape (n, batch)."""
+        whole = self.of_received.get(
+            "matched", lambda: algebra.multiply(self.channel.swapaxes(0, 1), self.received)
+        )
+        return whole if every_column else whole[:: self.step]
+
+    def ridge(self, every_column: bool = False) -> Array:
+        """Return the least loading that keeps a singular G positive definite despite rounding."""
+        power = algebra.diagonal(self.gram(every_column))
+        return power * (namespace(power).finfo(power.dtype).eps * 2 * len(power)) + 1e-30

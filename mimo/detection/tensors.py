@@ -1,0 +1,50 @@
+"""Running detectors that are written in torch: trained networks and some plug-ins."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from mimo.detection.detector import Decide, Decision
+from mimo.detection.reception import Reception
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Use one thread, as a Ray task does, because another number of threads may round otherwise."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def single_precision(device: str | None) -> Callable[[Any], torch.Tensor]:
+    """Return a function that makes float32 or complex64 tensors on a device."""
+
+    def convert(values: Any) -> torch.Tensor:
+        is_complex = isinstance(values, np.ndarray) and values.dtype.kind == "c"
+        dtype = torch.complex64 if is_complex else torch.float32
+        return torch.as_tensor(values).to(device or "cpu", dtype).contiguous()
+
+    return convert
+
+
+def network_detector(network: Callable[..., torch.Tensor], device: str | None) -> Decide:
+    """Adapt `network(gram, matched, noise_variance)`, which has the batch axis first."""
+    convert = single_precision(device)
+
+    def decide(reception: Reception) -> Decision:
+        gram = reception.gram()
+        with repeatable():
+            turned = reception.of_channel.get("gram tensor", lambda: convert(gram.swapaxes(0, 2)))
+            estimates = network(
+                turned, convert(reception.matched().T), convert(reception.noise_variance)
+            )
+        return Decision(estimates.T)
+
+    return decide

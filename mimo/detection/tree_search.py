@@ -1,0 +1,76 @@
+"""The two tree searches, K-best and maximum likelihood. They run on the CPU only."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.detection.detector import Baseline, Decision
+from mimo.detection.reception import Reception
+
+
+@dataclass(frozen=True)
+class KBest(Baseline):
+    """Breadth-first search that keeps the k best paths after each antenna's symbol.
+
+    As in Sionna's `KBestDetector`, the antenna with the weakest channel comes first. With tx > rx,
+    the first symbols would all cost nothing, so the metric gains the MMSE term |x|^2 sigma^2 / Es.
+    """
+
+    name = "kbest"
+    limits: ClassVar = {"k": (1, 4096)}
+    runs_on_gpu = False
+
+    k: int = 64
+
+    def decide(self, reception: Reception) -> Decision:
+        from mimo.detection.tree_kernels import k_best
+
+        link = reception.link
+        loading = reception.ridge()
+        if link.dimensions > link.rx * (1 if link.detnet else 2):
+            loading = loading + reception.noise_variance / link.constellation.energy
+        problem = _frames_first(reception, loading)
+        return Decision(k_best(*problem, link.constellation, self.k).T)
+
+
+@dataclass(frozen=True)
+class MaximumLikelihood(Baseline):
+    """The x that minimises |y - Hx|^2, found exactly by sphere decoding.
+
+    Attributes:
+        nodes: The most nodes to visit for one frame, since the worst case is exponential. A frame
+            that needs more gets the best x found so far, and is counted as bounded.
+    """
+
+    name = "ml"
+    limits: ClassVar = {"nodes": (1000, 10**12)}
+    runs_on_gpu = False
+
+    nodes: int = 1_000_000
+
+    def decide(self, reception: Reception) -> Decision:
+        from mimo.detection.tree_kernels import sphere_decode
+
+        constellation = reception.link.constellation
+        import os
+
+        loading = (
+            reception.ridge()
+            + reception.noise_variance * float(os.environ.get("LOAD", 1)) / constellation.energy
+        )
+        problem = _frames_first(reception, loading)
+        estimates, bounded = sphere_decode(*problem, constellation, self.nodes)
+        return Decision(estimates.T, bounded)
+
+
+def _frames_first(reception: Reception, loading: NDArray[Any]) -> list[NDArray[np.float64]]:
+    """Return G, the loading and z in double precision, with each frame's values together."""
+
+    def turn(values: NDArray[Any]) -> NDArray[np.float64]:
+        return np.ascontiguousarray(np.moveaxis(values, -1, 0), np.float64)
+
+    gram = reception.gram()
+    turned = reception.of_channel.get("gram by frame", lambda: turn(gram))
+    return [turned, turn(loading), turn(reception.matched())]

@@ -1,0 +1,194 @@
+"""`mimo detect`: error-rate curves of detectors on one link, all on the same draws."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Unpack
+
+from mimo.batch.job import Job, Point, Row
+from mimo.detection.chain import VERSION, Chain
+from mimo.detection.detector import Detector
+from mimo.errors import SpecError
+from mimo.link.sampler import block_size
+from mimo.link.snr import parse_snr
+from mimo.link.spec import Link
+from mimo.report.result import Rows
+from mimo.stats.draws import fingerprint
+from mimo.stats.stopping import StopRule
+from mimo.studies.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
+from mimo.studies.curves import COLUMNS, measure_curves
+from mimo.studies.detectors import Trained, resolve_detectors
+from mimo.studies.gpus import uses_gpu
+from mimo.studies.links import DEFAULT_LINK, LinkFlags, resolve_link
+from mimo.studies.study import active_engine, study
+from mimo.tables.detection import DETECTION, detection_rates
+
+GPU_SHARE = 0.25  # Frames are drawn on the host, so one task alone cannot keep a GPU busy.
+
+
+class DetectOptions(LinkFlags, RunOptions, total=False):
+    pass
+
+
+def curve_id(link: Link, detector: Detector, seed: int) -> str:
+    """Hash all that changes a curve's counts."""
+    return fingerprint(VERSION, link.key, seed, detector.kind, detector.settings, detector.version)
+
+
+@dataclass(frozen=True, eq=False)
+class DetectionJob(Job):
+    """Counts the errors of detectors, given by label. It carries their code, weights and channels."""
+
+    link: Link
+    detectors: Mapping[str, Detector]
+    snr_db: tuple[float, ...]
+    seed: int = 0
+    gpus: float = 0
+
+    table = DETECTION
+
+    @property
+    def block(self) -> int:  # type: ignore[override]
+        return block_size(self.link)
+
+    @cached_property
+    def curves(self) -> dict[str, str]:
+        """The label of each curve_id."""
+        return {curve_id(self.link, d, self.seed): label for label, d in self.detectors.items()}
+
+    @cached_property
+    def _chain(self) -> Chain:
+        by_curve = {curve: self.detectors[label] for curve, label in self.curves.items()}
+        return Chain(self.link, by_curve, self.seed, "cuda" if self.gpus else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave behind the detectors that were built here."""
+        return type(self), (self.link, self.detectors, self.snr_db, self.seed, self.gpus)
+
+    def points(self) -> list[Point]:
+        return [(curve, snr_db) for curve in self.curves for snr_db in self.snr_db]
+
+    def run(self, points: Sequence[Point], trials: range) -> list[Row]:
+        link, chain = self.link, self._chain
+        # Eb/N0 is per receive antenna. A real link's noise variance is N0 / 2.
+        rate_db = 10 * math.log10(2 * link.rx if link.detnet else link.bits)
+        return [
+            {
+                "curve_id": curve,
+                "label": self.curves[curve],
+                "detector": chain.detectors[curve].kind,
+                "settings": json.dumps(chain.detectors[curve].settings, sort_keys=True),
+                "version": chain.detectors[curve].version,
+                "tx": link.tx,
+                "rx": link.rx,
+                "modulation": link.modulation,
+                "channel": link.channel_name,
+                "snr_convention": link.snr_convention,
+                "seed": self.seed,
+                "snr_db": snr_db,
+                "ebn0_db": snr_db - rate_db,
+                "bits": len(trials) * link.bits,
+                "device": chain.device_of(curve) or "cpu",
+                **asdict(tally),
+            }
+            for (curve, snr_db), tally in chain.count(points, trials).items()
+        ]
+
+
+@study
+def detect(
+    detectors: Many[Any],
+    *,
+    snr: Snr | None = None,
+    frames: Count | None = None,
+    errors: Count | None = None,
+    precision: Fraction | None = None,
+    held_out: bool = False,
+    gpu: bool | None = None,
+    seed: Seed = 0,
+    **options: Unpack[DetectOptions],
+) -> Rows:
+    """Measure the error rates of detectors on one link, all on the same draws.
+
+    A frame is one channel use. The link is 4x4 QPSK on i.i.d. Rayleigh fading, unless flags or a
+    model say otherwise.
+
+    Args:
+        detectors: mf, zf, lmmse, sic, amp, ep, kbest or ml, with settings as in kbest:k=16; a
+            trained model; or your own function, as file.py:name or module:name.
+        snr: SNRs in dB, such as 8:13, 0:2:24 or 5,10,20. Default: 8:13 on the DetNet links, and
+            0:4:24 on others.
+        frames: Exactly this many frames a point (default 1000), or with --errors or --precision
+            the most (default 10,000,000).
+        errors: Stop a point once it has this many frame errors.
+        precision: Stop a point once FER and BER are known to within this fraction, such as 0.1.
+        held_out: Draw only from the last fifth of --channels, which training never sees. A model
+            that was trained on that file implies it.
+        gpu: Ask a cluster for GPU tasks, or with --no-gpu stay on the CPU. A local GPU is used
+            without a flag.
+        seed: Chooses the draws.
+    """
+    given = resolve_detectors(as_list(detectors))
+    link = _choose_link(given, held_out, options)
+    ready = {label: detector.serving(link) for label, detector in given.items()}
+    snr_db = parse_snr(snr or ("8:13" if link.detnet else "0:4:24"))
+    able = {label: detector for label, detector in ready.items() if detector.runs_on_gpu}
+    if gpu and not able:
+        raise SpecError(f"None of {', '.join(ready)} can run on a GPU. Drop --gpu.")
+    on_gpu = able if able and uses_gpu(gpu, active_engine().placement) else {}
+    on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
+
+    measured = {}
+    for group, gpus in ((on_gpu, GPU_SHARE), (on_cpu, 0)):
+        job = DetectionJob(link, group, snr_db, seed, gpus)
+        ids = {curve: curve for curve in job.curves}
+        rule = StopRule(frames, errors, precision)
+        for row in measure_curves(job, ids, rule, "", detection_rates) if group else ():
+            measured[row["curve"], row["snr_db"]] = row
+    rows = [
+        {**measured[curve_id(link, detector, seed), point], "curve": label}
+        for label, detector in ready.items()
+        for point in snr_db
+    ]
+    return _present(rows, link, ready, rule)
+
+
+def _choose_link(detectors: Mapping[str, Detector], held_out: bool, options: DetectOptions) -> Link:
+    trained = {label: d.model.link for label, d in detectors.items() if isinstance(d, Trained)}
+    flags: Any = {name: options.get(name) for name in LinkFlags.__annotations__}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    default = next(iter(trained.values()), DEFAULT_LINK).for_part("all")
+    if not flags and any(link.for_part("all") != default for link in trained.values()):
+        listing = "; ".join(f"{label}: {link}" for label, link in trained.items())
+        raise SpecError(f"The models bring different links ({listing}). Choose one with flags.")
+    if flags and trained and "link" not in flags and not default.detnet:
+        sizes = {} if "channels" in flags else {"tx": default.tx, "rx": default.rx}
+        flags = {**sizes, "modulation": default.modulation, **flags}
+    link = resolve_link(default, **flags)
+    if held_out and not link.channels:
+        raise SpecError("--held-out picks a part of a channel file. Give one with --channels.")
+    seen = any(
+        link.channels and other.channels and link.channels.is_same_data(other.channels)
+        for other in trained.values()
+    )
+    return link.for_part("test") if held_out or seen else link
+
+
+def _present(
+    rows: list[Row], link: Link, detectors: Mapping[str, Detector], rule: StopRule
+) -> Rows:
+    columns = [*COLUMNS, "ser", "us_per_vector", *(["stopped"] if rule.is_sequential else [])]
+    notes = [
+        f"{label}: {d.model.label}." for label, d in detectors.items() if isinstance(d, Trained)
+    ]
+    if channels := link.channels:
+        notes.append(channels.describe(link.part))
+    if any(row["bounded_frames"] for row in rows):
+        columns.append("bounded_frames")
+        notes.append(
+            "In bounded frames the search ran out of nodes, so those points may lie above true "
+            "maximum likelihood. Allow more, as in ml:nodes=1e8."
+        )
+    return Rows(rows, columns, f"{link}. SNR: {link.snr_meaning}.", notes)
