@@ -1,0 +1,144 @@
+"""Stored curves as a tidy table, and the SNR at which each reaches a target."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, get_args
+
+from mimo.batch.job import Row
+from mimo.errors import SpecError
+from mimo.report.curves import Curve, Rate, open_results
+from mimo.report.selection import select, tell_apart
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RATES = ("fer", "fer_low", "fer_high", "ber", "ber_low", "ber_high")
+LEADING = ("curve", "snr_db", "ebn0_db", "frames", *RATES)
+ALWAYS = (*LEADING, "label", "table", "estimator", "snr_convention", "curve_id", "newest")
+REQUIRED = ("snr_db", "snr_db_low", "snr_db_high", "note")
+
+
+def load(
+    out: str | os.PathLike[str] | None = None,
+    curves: str | Sequence[str] = (),
+    *,
+    all_versions: bool = False,
+    **where: Any,
+) -> "pd.DataFrame":
+    """Read a results folder into a table with one row for each curve and SNR.
+
+    Counted curves and fade estimates of one code stay separate curves: see `estimator`.
+
+    Args:
+        out: The results folder, or s3://bucket/name. By default MIMO_OUT, or "results".
+        curves: Labels, generators, detectors or curve ids. By default, all.
+        all_versions: Keep the earlier versions of edited detectors.
+        where: Traits to match, such as rx=2 or modulation=["qpsk", "16qam"].
+
+    Returns:
+        `curve` (a name that is unique here), `snr_db`, `ebn0_db`, `frames`, FER and BER with the
+        ends of their 95% intervals, the counts, and the columns that describe each curve.
+    """
+    import pandas as pd
+
+    folder = open_results((os.environ.get("MIMO_OUT") or "results") if out is None else out)
+    conditions = [
+        f"{trait}={value}"
+        for trait, values in where.items()
+        for value in (values if isinstance(values, list | tuple | range) else [values])
+    ]
+    names = [curves] if isinstance(curves, str) else curves
+    rows = tidy_rows(tell_apart(select(folder, names, conditions, all_versions=all_versions)))
+    table = pd.DataFrame(rows, columns=columns_of(rows))
+    # Where some curves lack an integer column, pandas would round it to floats.
+    sample = {name: value for row in rows for name, value in row.items() if value is not None}
+    for name, value in sample.items():
+        if type(value) is int and table[name].dtype != "int64":
+            table[name] = pd.array([row.get(name) for row in rows], dtype="Int64")
+    return table.astype(dict.fromkeys(RATES, float))
+
+
+def tidy_rows(names: Mapping[Curve, str]) -> list[Row]:
+    """One row for each point of some named curves."""
+    rows = []
+    for curve, name in names.items():
+        head, about = {**dict.fromkeys(LEADING), "curve": name}, curve.about
+        rows += [head | point | about for point in curve.points]
+    return rows
+
+
+def columns_of(rows: Sequence[Row]) -> list[str]:
+    """Every column that any row has."""
+    layouts = dict.fromkeys(tuple(row) for row in rows) or [ALWAYS]
+    return list(dict.fromkeys(name for layout in layouts for name in layout))
+
+
+def required_snr(table: "pd.DataFrame", target: float, rate: Rate = "ber") -> "pd.DataFrame":
+    """Find the SNR from which each curve stays at or below a target rate.
+
+    Args:
+        table: What `load` returns, or some of its rows, or a study's rows as a pandas table.
+        target: The rate to reach, such as 1e-3.
+        rate: "ber", "fer" or, for detectors, "ser".
+
+    Returns:
+        A row for each curve: `snr_db`, interpolated in the logarithm of the rate, and `snr_db_low`
+        and `snr_db_high`, where the ends of the 95% intervals cross the target. Nothing is
+        extrapolated: what the points do not show is NaN, and `note` says why.
+    """
+    import pandas as pd
+
+    if rate not in get_args(Rate):
+        raise SpecError(f"The rate cannot be {rate!r}. Use 'ber', 'fer' or 'ser'.")
+    if not 0 < target < 1:
+        raise SpecError(f"The target cannot be {target!r}. Give a rate such as 1e-3.")
+    needed = ["curve", "snr_db", rate, f"{rate}_low", f"{rate}_high"]
+    if missing := [name for name in needed if name not in getattr(table, "columns", ())]:
+        raise SpecError(f"The table lacks the columns {missing}. Pass what mimo.load() returns.")
+
+    about = [name for name in ("curve", "snr_convention", "curve_id") if name in table]
+    points: dict[tuple[Any, ...], list[Row]] = {}
+    for row in table[[*about, *needed[1:]]].to_dict("records"):
+        points.setdefault(tuple(row[name] for name in about), []).append(row)
+    rows = []
+    for key, curve in points.items():
+        if len({point["snr_db"] for point in curve}) < len(curve):
+            raise SpecError(f"The curve {key[0]!r} has an SNR twice. Give each curve its own name.")
+        rows.append(dict(zip(about, key, strict=True)) | reach(curve, target, rate))
+    return pd.DataFrame(rows, columns=[about[0], *REQUIRED, *about[1:]])
+
+
+def reach(points: Sequence[Row], target: float, rate: Rate) -> Row:
+    """Where one curve, and each end of its intervals, comes down to a target for good."""
+    ordered = sorted(points, key=lambda point: point["snr_db"])
+
+    def bracket(column: str) -> list[tuple[float, float]]:
+        """The last point above the target and the next one, as far as they exist."""
+        known = [(point["snr_db"], point[column]) for point in ordered]
+        above = [index for index, (_, value) in enumerate(known) if value and value > target]
+        return known[above[-1] : above[-1] + 2] if above else []
+
+    middle, low, high = bracket(rate), bracket(f"{rate}_low"), bracket(f"{rate}_high")
+    note = ""
+    if any(math.isnan(point[rate]) for point in ordered):
+        note = f"its {rate.upper()} is missing"
+    elif not middle:
+        note = f"already met at {ordered[0]['snr_db']:g} dB: add lower SNRs"
+    elif len(middle) == 1:
+        note = f"not met by {middle[0][0]:g} dB: add higher SNRs"
+    elif middle[1][1] == 0:
+        note = f"no errors at {middle[1][0]:g} dB: add frames"
+    # A lower end of zero says only that the crossing lies beyond the point before it.
+    lowest = low[0][0] if len(low) == 2 and low[1][1] == 0 else _interpolate(low, target)
+    found = (_interpolate(middle, target), lowest, _interpolate(high, target))
+    if not note and any(map(math.isnan, found)):
+        note = "the interval is open: add frames or SNRs"
+    return dict(zip(REQUIRED, (*found, note), strict=True))
+
+
+def _interpolate(pair: Sequence[tuple[float, float]], target: float) -> float:
+    if len(pair) < 2 or not pair[1][1] or math.isnan(pair[1][1]):
+        return math.nan
+    (left, above), (right, below) = pair
+    return left + (right - left) * math.log(above / target) / math.log(above / below)

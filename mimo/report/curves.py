@@ -1,0 +1,160 @@
+"""Stored curves: the rows of a results folder, summed by point, with rates and intervals."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from mimo.batch.folder import Folder
+from mimo.batch.job import Point, Row, Table
+from mimo.batch.ranges import coverage
+from mimo.batch.shards import DamagedShard, list_shards, read_shard, refuse_overlaps, stored_table
+from mimo.errors import SpecError
+from mimo.stats.intervals import count_rates
+from mimo.stats.weighted import weighted_rates
+from mimo.tables.counts import COUNTS, CURVE_COLUMNS
+from mimo.tables.detection import DETECTION, detection_rates
+from mimo.tables.sttc import STTC_FADE
+
+Rate = Literal["ber", "fer", "ser"]
+
+NOT_TRAITS = {"curve_id", "label", "snr_db", "ebn0_db", "start", "frames", "seconds", "device"}
+VERSION_TRAITS = ("version", "model_id")
+FILES_AT_ONCE = 64
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One code or detector on one link, as one estimator measured it.
+
+    Attributes:
+        label: The name under which it was last run.
+        traits: The stored columns that describe it, and `estimator`.
+        totals: For each SNR, ascending: snr_db, ebn0_db, and the sums over all stored frames.
+        newest: False if a later curve differs from it only in `VERSION_TRAITS`.
+    """
+
+    table: str
+    curve_id: str
+    label: str
+    traits: Mapping[str, Any]
+    totals: list[Row]
+    newest: bool = True
+
+    @cached_property
+    def facts(self) -> Row:
+        """The traits with the entries of `settings` among them: all that can select a curve."""
+        traits = {"table": self.table, **self.traits}
+        settings = json.loads(traits.pop("settings", "{}"))
+        return traits | {name: value for name, value in settings.items() if name not in traits}
+
+    @property
+    def about(self) -> Row:
+        """The columns that describe it in a tidy table."""
+        identity = {"curve_id": self.curve_id, "newest": self.newest}
+        return {"label": self.label, "table": self.table, **self.traits, **identity}
+
+    @cached_property
+    def points(self) -> list[Row]:
+        """For each SNR: the rates with their 95% intervals, and the counts if it has any."""
+        if self.traits["estimator"] == "fade":  # Its sums are weights, which nobody should add.
+            kept = ("snr_db", "ebn0_db", "frames", "seconds")
+            return [
+                {name: total[name] for name in kept} | weighted_rates(total)
+                for total in self.totals
+            ]
+        rates = detection_rates if self.table == DETECTION.name else count_rates
+        return [total | rates({**total, "tx": self.traits["tx"]}) for total in self.totals]
+
+    def column(self, name: str) -> list[float]:
+        """One value of each point. What is not known is NaN."""
+        return [float("nan") if point[name] is None else point[name] for point in self.points]
+
+
+def open_results(out: str | os.PathLike[str]) -> Folder:
+    """The results folder at a path or URI, which must exist."""
+    folder = Folder(out)
+    if not folder.exists(""):
+        raise SpecError(f"There is no results folder {folder.location}. Name yours with --out.")
+    return folder
+
+
+def read_curves(folder: Folder) -> list[Curve]:
+    """Read the fade estimates and every table of counts, users' own among them."""
+    names = [entry.base_name for entry in folder.files("") if not entry.is_file]
+    return [curve for name in names for curve in _curves_in(folder, name)]
+
+
+def sound_shards(folder: Folder, table: Table) -> Iterator[tuple[str, pa.Table]]:
+    """Yield a table's files, oldest first. A damaged one is reported and counts as missing."""
+
+    def read(name: str) -> pa.Table | DamagedShard:
+        try:
+            return read_shard(folder, table, name)
+        except DamagedShard as error:
+            return error
+
+    names = [entry.base_name for entry in list_shards(folder, table.name)]
+    # Threads hide an object store's latency. On a disk they would only contend.
+    with ThreadPoolExecutor(1 if folder.is_local else 16) as pool:
+        for first in range(0, len(names), FILES_AT_ONCE):
+            some = names[first : first + FILES_AT_ONCE]
+            for name, rows in zip(some, list(pool.map(read, some)), strict=True):
+                if isinstance(rows, DamagedShard):
+                    log.warning("%s Until then its rows are left out.", rows)
+                else:
+                    yield name, rows
+
+
+def _curves_in(folder: Folder, name: str) -> list[Curve]:
+    table = stored_table(folder, name)
+    if table is None or table.key != ("curve_id", "snr_db"):
+        return []
+    is_counted = {*COUNTS, *CURVE_COLUMNS} <= table.columns.keys()
+    if not is_counted and name != STTC_FADE.name:
+        return []
+
+    totals: dict[Point, Row] = {}
+    labels: dict[str, str] = {}
+    written: dict[str, str] = {}
+    covered = {}
+    for shard, rows in sound_shards(folder, table):
+        table.add_up(rows, totals)
+        covered[shard] = coverage(table, rows)
+        found = dict(zip(rows["curve_id"].to_pylist(), rows["label"].to_pylist(), strict=True))
+        labels |= found
+        written |= dict.fromkeys(found, shard)
+    refuse_overlaps(folder, table, covered)
+
+    by_curve: dict[str, list[Row]] = {curve_id: [] for curve_id in labels}
+    for point in sorted(totals):
+        by_curve[point[0]].append(totals[point])
+    described = [each for each in table.columns if each not in {*NOT_TRAITS, *table.sums}]
+    measured = ("snr_db", "ebn0_db", "frames", *table.sums, "seconds")
+    estimator = {"estimator": "count" if is_counted else "fade"}
+    curves = [
+        Curve(
+            name,
+            curve_id,
+            labels[curve_id],
+            {trait: rows[0][trait] for trait in described} | estimator,
+            [{column: row[column] for column in measured} for row in rows],
+        )
+        for curve_id, rows in by_curve.items()
+    ]
+    by_age = sorted(curves, key=lambda curve: written[curve.curve_id])
+    newest = {_lineage(curve): curve for curve in by_age}
+    return [replace(curve, newest=newest[_lineage(curve)] is curve) for curve in curves]
+
+
+def _lineage(curve: Curve) -> str:
+    """What all versions of an edited detector have in common."""
+    return repr((curve.label, {**curve.facts, **dict.fromkeys(VERSION_TRAITS)}))

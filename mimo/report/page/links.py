@@ -1,0 +1,163 @@
+"""The report's sections of error-rate curves: a figure and tables for each link."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from mimo.batch.job import Row
+from mimo.report import figures
+from mimo.report.analysis import reach, tidy_rows
+from mimo.report.curve_figure import Layout, draw_curves
+from mimo.report.curves import Curve, Rate
+from mimo.report.descriptions import (
+    caveats,
+    heading,
+    is_code,
+    is_model,
+    legend_label,
+    link_of,
+    snr_meaning,
+)
+from mimo.report.overlays import (
+    NOTEBOOK_BER,
+    NOTEBOOK_CREDIT,
+    NOTEBOOK_SNR_DB,
+    is_notebook_link,
+    notebook_overlays,
+)
+from mimo.report.page.markup import (
+    Column,
+    Headline,
+    Section,
+    folded,
+    join,
+    notes,
+    picture,
+    rate,
+    table,
+    tag,
+)
+from mimo.report.selection import group, tell_apart
+
+# They bound the time that a large folder takes. The tables always hold every curve.
+MOST_FIGURES, MOST_DRAWN = 8, 12
+
+CODE_TARGETS: dict[Rate, float] = {"fer": 1e-2, "ber": 1e-3}
+DETECTOR_TARGETS: dict[Rate, float] = {"ber": 1e-3}
+POINT_COLUMNS = (
+    Column("curve", "Curve"),
+    Column("snr_db", "SNR, dB", "g"),
+    Column("frames", "Frames"),
+    *(
+        Column(f"{name}{end}", text, rate, name.upper())
+        for name in ("fer", "ber")
+        for end, text in (("", "estimate"), ("_low", "low"), ("_high", "high"))
+    ),
+)
+
+
+def links_section(title: str, curves: Sequence[Curve]) -> Section:
+    """Show the newest version of each curve, link by link, the notebook's link first."""
+    section = Section(title)
+    links = sorted(group(curves, heading).values(), key=lambda same: not is_notebook_link(same[0]))
+    for number, same in enumerate(links):
+        names = tell_apart({curve: legend_label(curve) for curve in same if curve.newest})
+        first = same[0]
+        section.content += [tag("h3", link_of(first)), *notes([f"SNR: {snr_meaning(first)}."])]
+        remarks = caveats(names)
+        if number < MOST_FIGURES:
+            section.content.append(_figure(names))
+        else:
+            remarks.append("This link has no figure here, to keep the page small: use mimo plot.")
+        if earlier := len(same) - len(names):
+            remarks.append(f"Earlier versions of edited detectors are left out: {earlier}.")
+        if is_notebook_link(first):
+            section.content += _against_notebook(names)
+            section.headlines += _headlines(names)
+        section.content += [
+            _needs(names, CODE_TARGETS if is_code(first) else DETECTOR_TARGETS),
+            *notes(remarks),
+            folded("Every point, with its 95% interval", table(tidy_rows(names), POINT_COLUMNS)),
+        ]
+    return section
+
+
+def _figure(names: Mapping[Curve, str]) -> str:
+    drawn = list(names)[:MOST_DRAWN]
+    rates: tuple[Rate, ...] = ("fer", "ber") if is_code(drawn[0]) else ("ber", "fer")
+    overlays = notebook_overlays(drawn, rates) if is_notebook_link(drawn[0]) else []
+    legend = {curve: figures.literal(names[curve], 3) for curve in drawn}
+    figure = draw_curves(legend, Layout(rates, figures.PAGE_INCHES, 3), overlays)
+    caption = ["Shaded bands are 95% intervals."]
+    if not is_code(drawn[0]):
+        caption.append("A frame is one channel use.")
+    if overlays:
+        caption.append(f"Black crosses are {NOTEBOOK_CREDIT}.")
+    if len(drawn) < len(names):
+        caption.append(f"Only the first {len(drawn)} of {len(names)} curves are drawn.")
+    return picture(figure, f"BER and FER against SNR: {link_of(drawn[0])}", " ".join(caption))
+
+
+def _needs(names: Mapping[Curve, str], targets: Mapping[Rate, float]) -> str:
+    rows: list[Row] = [{"curve": name} for name in names.values()]
+    columns = [Column("curve", "Curve")]
+    for kind, target in targets.items():
+        over = f"SNR in dB needed for a {kind.upper()} of {target:g}"
+        for row, curve in zip(rows, names, strict=True):
+            row |= {
+                f"{kind} {key}": cell for key, cell in reach(curve.points, target, kind).items()
+            }
+        columns += [
+            Column(f"{kind} snr_db", "estimate", ".2f", over),
+            Column(f"{kind} snr_db_low", "low", ".2f", over),
+            Column(f"{kind} snr_db_high", "high", ".2f", over),
+            Column(f"{kind} note", "", over=over),
+        ]
+    return table(rows, columns)
+
+
+def _against_notebook(names: Mapping[Curve, str]) -> Iterator[str]:
+    rows = [{"curve": name} | _ber_cells(curve) for curve, name in names.items()]
+    rows += [
+        {"curve": f"KIT notebook: {name}", "quoted": True}
+        | {str(snr_db): rate(ber) for snr_db, ber in zip(NOTEBOOK_SNR_DB, values, strict=True)}
+        for name, values in NOTEBOOK_BER.items()
+    ]
+    columns = [Column(str(snr), f"{snr:g} dB", over="Bit error rate") for snr in NOTEBOOK_SNR_DB]
+    yield table(rows, [Column("curve", "Curve"), *columns], lambda row: "faint" * ("quoted" in row))
+    for curve, name in names.items():
+        if pairs := _beside_notebook(curve):
+            below = sum(point["ber_high"] < ber for point, ber in pairs)
+            above = sum(point["ber_low"] > ber for point, ber in pairs)
+            yield tag(
+                "p",
+                tag("b", name),
+                f" shares {len(pairs)} of the notebook's SNRs. Its whole 95% interval lies below "
+                f"the notebook's DetNet at {below} of them, and above it at {above}.",
+            )
+
+
+def _headlines(names: Mapping[Curve, str]) -> Iterator[Headline]:
+    for curve in [curve for curve in names if _beside_notebook(curve)][-2:]:
+        point, ber = _beside_notebook(curve)[-1]
+        context = ["95% interval: ", rate(point["ber_low"]), " to ", rate(point["ber_high"])]
+        context += [". The notebook's DetNet: ", rate(ber), "."]
+        for rival in names:
+            kind = rival.traits.get("detector")
+            if kind in ("ml", "zf") and (cell := _ber_cells(rival).get(str(point["snr_db"]))):
+                context += [f" {kind.upper()} here: ", cell, "."]
+        subject = f"BER at {point['snr_db']:g} dB of {names[curve]}"
+        yield Headline(subject, _ber_cells(curve)[str(point["snr_db"])], join(*context))
+
+
+def _beside_notebook(curve: Curve) -> list[tuple[Row, float]]:
+    """A DetNet's points at the notebook's SNRs, each with the notebook's BER."""
+    if not is_model(curve):
+        return []
+    quoted = dict(zip(NOTEBOOK_SNR_DB, NOTEBOOK_BER["DetNet"], strict=True))
+    return [(each, quoted[each["snr_db"]]) for each in curve.points if each["snr_db"] in quoted]
+
+
+def _ber_cells(curve: Curve) -> dict[str, str]:
+    return {
+        str(each["snr_db"]): rate(each["ber"]) if each["ber"] else join("<", rate(each["ber_high"]))
+        for each in curve.points
+    }

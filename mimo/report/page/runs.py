@@ -1,0 +1,90 @@
+"""The report's sections from run records: comparisons, searches, and the runs themselves."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mimo.batch.job import Row
+from mimo.report.descriptions import SNR_MEANINGS
+from mimo.report.page.markup import Column, Section, folded, notes, table, tag
+
+MOST_UNFOLDED = 12
+GAIN = "Gain of the first, dB"
+GAINS = (
+    Column("gain_db", "estimate", "+.2f", GAIN),
+    Column("gain_low", "low", "+.2f", GAIN),
+    Column("gain_high", "high", "+.2f", GAIN),
+)
+COMPARISON_COLUMNS = (
+    *(Column("first", "First"), Column("second", "Second"), Column("measure", "Measure")),
+    Column("winner", "Winner"),
+    *GAINS,
+    *(Column("confidence", "Confidence", ".4g"), Column("frames", "Frames")),
+)
+RANKING_COLUMNS = (
+    *(Column("code", "Code"), Column("generator", "Generator")),
+    *(Column("snr_db", "SNR needed, dB", ".2f"), Column("rival", "Rival")),
+    Column("winner", "Winner"),
+    *GAINS,
+    *(Column("provenance", "Provenance"), Column("rival_provenance", "Rival's provenance")),
+)
+RUN_COLUMNS = (
+    Column("line", "Command", lambda line: tag("code", line)),
+    *(Column("state", "State"), Column("started", "Started, UTC")),
+    *(Column("seconds", "Seconds", ",.1f"), Column("backend", "Backend")),
+)
+
+
+class Run(NamedTuple):
+    """The record of one run, with its command's name and its whole command line."""
+
+    command: str
+    line: str
+    record: Row
+
+
+def design_section(runs: Sequence[Run]) -> Section:
+    """Show the results of finished comparisons and searches."""
+    section = Section("Comparisons and searches")
+    results = [
+        (run, run.record["result"])
+        for run in runs
+        if run.command in ("sttc compare", "sttc search") and run.record["state"] == "finished"
+    ]
+    if results:
+        section.content += notes([f"SNR: {SNR_MEANINGS['receive']}."])
+    if pairs := [result for _, result in results if isinstance(result, dict)]:
+        section.content += [tag("h3", "Pairs"), table(pairs, COMPARISON_COLUMNS)]
+        section.content += notes(dict.fromkeys(note for pair in pairs for note in pair["notes"]))
+    for run, result in results:
+        if isinstance(result, list):
+            roles = (
+                "In each row the first code is the one found, and the second its rival."
+                if run.command == "sttc search"
+                else "In each row the first code is yours, and the second that of the row."
+            )
+            section.content += [tag("h3", tag("code", run.line)), table(result, RANKING_COLUMNS)]
+            section.content += notes([roles])
+    return section
+
+
+def runs_section(runs: Sequence[Run]) -> Section:
+    """List the commands that filled the folder, and what they ran on."""
+    if not runs:
+        return Section("Runs")
+    rows = [
+        {**run.record, **run.record["placement"], "line": run.line}
+        | {"started": run.record["started"][:19].replace("T", " ")}
+        for run in runs
+    ]
+    listed = table(rows, RUN_COLUMNS)
+    machines = dict.fromkeys(
+        "Driver: {system} on {machine}, {cores} cores.".format_map(row["hardware"]) for row in rows
+    )
+    versions = sorted({" ".join(pair) for row in rows for pair in row["versions"].items()})
+    return Section(
+        "Runs",
+        [
+            listed if len(rows) <= MOST_UNFOLDED else folded(f"All {len(rows):,} runs", listed),
+            *notes([" ".join([*machines, f"Versions: {', '.join(versions)}."])]),
+        ],
+    )

@@ -1,0 +1,73 @@
+"""The report's section on DetNet's training: loss and BER by layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mimo.batch.folder import Folder
+from mimo.batch.job import Row
+from mimo.batch.shards import read_table
+from mimo.report import figures
+from mimo.report.page.markup import Column, Section, picture, rate, table, tag
+from mimo.report.selection import group
+from mimo.tables.training import TRAINING
+
+MOST_FIGURES = 4
+COLUMNS = (
+    Column("label", "Model"),
+    Column("link", "Link"),
+    Column("model_id", "Id", lambda model_id: tag("code", model_id[:8])),
+    Column("layer", "Layers"),
+    Column("step", "Steps"),
+    Column("loss", "weighted loss", ".3g", "Last layer, last step"),
+    Column("ber", "training BER", rate, "Last layer, last step"),
+)
+
+
+def training_section(folder: Folder) -> Section:
+    """Show how each layer of each finished model improved."""
+    section = Section("DetNet training")
+    logged = read_table(folder, TRAINING).sort_by([("step", "ascending"), ("layer", "ascending")])
+    logs = list(group(logged.to_pylist(), lambda row: row["model_id"]).values())
+    for log in logs[:MOST_FIGURES]:
+        section.content += [tag("h3", f"{log[0]['label']}, on {log[0]['link']}"), _figure(log)]
+    if logs:
+        section.content.append(table([log[-1] for log in logs], COLUMNS))
+    return section
+
+
+def _figure(log: Sequence[Row]) -> str:
+    from matplotlib import colormaps
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap, Normalize
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    steps = group(log, lambda row: int(row["step"]))
+    shades = ListedColormap(colormaps["viridis"](np.linspace(0.88, 0, 48)))
+    scale = ScalarMappable(Normalize(0, max(steps)), shades)
+    figure, panels = figures.new_figure(2, figures.PAGE_INCHES, 2.7)
+    for axes, column, name in zip(
+        panels, ("loss", "ber"), ("Weighted loss", "Bit error rate"), strict=True
+    ):
+        if any(row[column] > 0 for row in log):
+            figures.use_rate_axis(axes)
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:g}")
+        for step, rows in steps.items():
+            # Zero has no place on this axis: the first layer's weight, log 1, or no errors.
+            values = [row[column] or np.nan for row in rows]
+            last = {"marker": "o", "markersize": 2.4} if step == max(steps) else {"linewidth": 0.7}
+            axes.plot(
+                [row["layer"] for row in rows], values, color=shades(scale.norm(step)), **last
+            )
+        axes.set(xlabel="Layer", ylabel=name, xlim=(0.5, log[-1]["layer"] + 0.5))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    key = figure.colorbar(scale, ax=panels, label="Training step", aspect=30, pad=0.02)
+    if key.solids:
+        key.solids.set_edgecolor("face")  # Browsers draw hairlines between bare patches.
+    caption = (
+        f"A line for each of {len(steps)} logged steps of model {log[0]['model_id'][:8]}, over "
+        "the training SNRs. The loss of layer k is its squared error over that of zero forcing, "
+        "weighted by log k."
+    )
+    return picture(figure, "Loss and BER of each layer as training goes", caption)

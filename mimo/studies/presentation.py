@@ -1,0 +1,277 @@
+"""The commands that present stored results. They compute nothing, and are safe beside a run."""
+
+import json
+import logging
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from mimo.batch.folder import Folder
+from mimo.errors import RunError, SpecError
+from mimo.link.snr import parse_snr
+from mimo.report import figures
+from mimo.report.analysis import columns_of
+from mimo.report.curve_figure import Axis, Layout, draw_curves, require_one_figure
+from mimo.report.curves import Curve, Rate, open_results
+from mimo.report.descriptions import caveats, legend_label
+from mimo.report.exports import to_csv, to_matlab, vectors_of
+from mimo.report.latex import to_latex
+from mimo.report.listing import Listing, list_curves, list_points, list_targets
+from mimo.report.overlays import Theory, notebook_overlays, theory_overlays
+from mimo.report.page.document import build_page
+from mimo.report.page.runs import Run
+from mimo.report.result import Result
+from mimo.report.selection import LINK_TRAITS, at_snrs, require_rates, select, tell_apart
+from mimo.studies.arguments import Fraction, Location, Many, Snr, as_list
+from mimo.studies.commands import COMMANDS
+from mimo.studies.study import checked
+from mimo.studies.study_steps import Step
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Inches = Annotated[float, Field(ge=2, le=20)]
+
+log = logging.getLogger(__name__)
+
+
+class Choice(TypedDict, total=False):
+    """Which stored results are meant.
+
+    Args:
+        where: Keep the curves with this trait, such as rx=2 or estimator=fade. Repeat it to add
+            conditions, or further values of one trait.
+        snr: Keep only these SNRs, in dB: 10, 5,10,20, 8:13 or 0:2:24.
+        all_versions: Keep the earlier versions of edited detectors too.
+        out: The results folder, or s3://bucket/name. MIMO_OUT replaces the default.
+    """
+
+    where: Many[str]
+    snr: Snr
+    all_versions: bool
+    out: Location
+
+
+@dataclass(frozen=True)
+class Written(Result):
+    """The path or URI of a file that was written."""
+
+    file: str
+
+    def __str__(self) -> str:
+        return f"Wrote {self.file}"
+
+
+@dataclass(frozen=True)
+class Plot(Written):
+    """A figure's file, the names in its legend, and the matplotlib figure for further changes."""
+
+    curves: list[str]
+    figure: "Figure" = field(repr=False)
+
+    def to_json(self) -> Any:
+        """The file and the names."""
+        return {"file": self.file, "curves": self.curves}
+
+    def _repr_svg_(self) -> str:
+        """In Jupyter, show the figure."""
+        with figures.styled():
+            return figures.render(self.figure, "svg").decode()
+
+
+@checked
+def show(
+    curves: Many[str] = (),
+    *,
+    brief: bool = False,
+    target: Fraction | None = None,
+    rate: Rate | None = None,
+    **choice: Unpack[Choice],
+) -> Listing:
+    """Print stored error rates with their 95% intervals, or the SNR needed for a target.
+
+    Args:
+        curves: Labels (* stands for any text), generators, detectors or curve ids. By default, all.
+        brief: List the curves without their points.
+        target: Print the SNR at which each curve reaches this rate.
+        rate: The rate that --target means (default: ber).
+    """
+    if brief and target:
+        raise SpecError("--brief and --target print different tables. Drop one of them.")
+    if rate and not target:
+        raise SpecError(f"--rate {rate} says what --target means. Add a --target, or drop it.")
+    labels = _choose(curves, (), [rate or "ber"], choice)
+    if target:
+        return list_targets(labels, target, rate or "ber")
+    return list_curves(labels) if brief else list_points(labels)
+
+
+@checked
+def plot(
+    curves: Many[str] = (),
+    *,
+    file: Location | None = None,
+    rate: Many[Rate] = "ber",
+    axis: Axis = "snr",
+    label: Many[str] = (),
+    title: str = "",
+    math: bool = False,
+    theory: Many[Theory] = (),
+    notebook: bool = False,
+    intervals: bool = True,
+    floor: Fraction | None = None,
+    width: Inches | None = None,
+    height: Inches = 2.8,
+    **choice: Unpack[Choice],
+) -> Plot:
+    """Draw stored curves for a paper, with their 95% intervals.
+
+    Args:
+        curves: Labels (* stands for any text), generators, detectors or curve ids. By default, all.
+        file: A .pdf, .svg or .png file (default: curves.pdf in the results folder).
+        rate: The rate to draw. Repeat it for panels side by side.
+        axis: The SNR, or Eb/N0.
+        label: The text in the legend: one for each named curve, in the same order.
+        title: Text above the figure.
+        math: Typeset what stands between dollar signs in --label and --title.
+        theory: Add the outage probability (FER), or the closed-form BER of maximum-ratio
+            combining, zero forcing or Alamouti's code, on the links of the curves.
+        notebook: Add the BER that the KIT lecture notebook prints for DetNet and zero forcing.
+        intervals: Shade the intervals.
+        floor: The lowest rate on the axis.
+        width: In inches (default: 3.5, one column of a paper; 7.16 for several panels).
+        height: In inches, without a legend that has to go below.
+    """
+    target = _Target(file, choice["out"], "curves.pdf", figures.WITHOUT_DATE)
+    rates: list[Rate] = list(dict.fromkeys(as_list(rate)))
+    labels = _choose(curves, label, rates, choice)
+    if not rates:
+        raise SpecError("The list of rates is empty. Use ber, fer or ser.")
+    if not labels:
+        raise SpecError(
+            f"{choice['out']} holds no curves yet. Run `mimo sttc simulate` or `detect`."
+        )
+    chosen = list(labels)
+    require_one_figure(chosen)
+    theories: list[Theory] = list(dict.fromkeys(as_list(theory)))
+    overlays = [line for name in theories for line in theory_overlays(name, chosen, rates)]
+    overlays += notebook_overlays(chosen, rates) if notebook else []
+
+    width = width or (figures.COLUMN_INCHES if len(rates) == 1 else figures.PAGE_INCHES)
+    if label:
+        names = tell_apart(labels)
+    else:
+        names = tell_apart({curve: legend_label(curve) for curve in chosen}, always=LINK_TRAITS)
+    with figures.styled():
+        spell_title = figures.formula if math else figures.literal
+        spell_name = spell_title if label else figures.literal
+        layout = Layout(rates, width, height, axis, spell_title(title, width), floor, intervals)
+        legend = {curve: spell_name(name, width - 0.6) for curve, name in names.items()}
+        figure = draw_curves(legend, layout, overlays)
+        content = figures.render(figure, target.kind)
+    for caveat in caveats(chosen):
+        log.info("%s", caveat)
+    return Plot(target.write(content), list(names.values()), figure)
+
+
+@checked
+def export(
+    curves: Many[str] = (),
+    *,
+    file: Location | None = None,
+    label: Many[str] = (),
+    target: Fraction | None = None,
+    rate: Rate | None = None,
+    **choice: Unpack[Choice],
+) -> Written:
+    """Write stored rates, or the SNR needed for a target, as CSV, for MATLAB, or as a LaTeX table.
+
+    Args:
+        curves: Labels (* stands for any text), generators, detectors or curve ids. By default, all.
+        file: A .csv, .mat or .tex file (default: curves.csv in the results folder).
+        label: The name to write: one for each named curve, in the same order.
+        target: Write the SNR at which each curve reaches this rate.
+        rate: The rate of a LaTeX table or of --target (default: ber).
+    """
+    written = _Target(file, choice["out"], "curves.csv", ("csv", "mat", "tex"))
+    if rate and not target and written.kind != "tex":
+        raise SpecError(f"A .{written.kind} file holds every rate. Drop --rate, or add a --target.")
+    labels = _choose(curves, label, [rate or "ber"], choice)
+    if not labels:
+        log.warning("%s holds no curves yet, so the table is empty.", choice["out"])
+    if written.kind == "tex":
+        return Written(written.write(to_latex(labels, rate or "ber", target)))
+    for caveat in caveats(labels):
+        log.info("%s", caveat)
+    rows = list_targets(labels, target, rate or "ber") if target else list_points(labels)
+    if written.kind == "csv":
+        return Written(written.write(to_csv(rows, columns_of(rows))))
+    return Written(written.write(to_matlab(rows if target else vectors_of(tell_apart(labels)))))
+
+
+@checked
+def write_report(*, file: Location | None = None, out: Location = "results") -> Written:
+    """Write one self-contained HTML page of all that a results folder holds, finished or not.
+
+    Args:
+        file: An .html file (default: report.html in the results folder).
+        out: The results folder, or s3://bucket/name. MIMO_OUT replaces the default.
+    """
+    target = _Target(file, out, "report.html", ("html", "htm"))
+    folder = open_results(out)
+    runs = sorted(_runs(folder), key=lambda run: run.record["started"])
+    return Written(target.write(build_page(folder, runs).encode()))
+
+
+def _runs(folder: Folder) -> Iterator[Run]:
+    for name in folder.names("runs"):
+        document = json.loads(folder.read(f"runs/{name}"))
+        arguments = document["step"][0]
+        command = arguments.pop("command")
+        line = str(Step(command, arguments)) if command in COMMANDS else f"mimo.{command}(...)"
+        yield Run(command, line, document["record"])
+
+
+def _choose(
+    curves: Many[str], labels: Many[str], rates: list[Rate], choice: Choice
+) -> dict[Curve, str]:
+    chosen = select(
+        open_results(choice["out"]),
+        as_list(curves),
+        as_list(choice["where"] or ()),
+        as_list(labels),
+        bool(choice["all_versions"]),
+    )
+    require_rates(chosen, rates)
+    return chosen if choice["snr"] is None else at_snrs(chosen, parse_snr(choice["snr"]))
+
+
+class _Target:
+    """A file to write, on a disk or in object storage. Its ending names its format."""
+
+    def __init__(
+        self, file: Location | None, out: Location, default: str, kinds: Collection[str]
+    ) -> None:
+        self._location = Folder(out).uri(default) if file is None else os.fspath(file)
+        is_uri = "://" in self._location
+        path, mark, query = self._location.partition("?") if is_uri else (self._location, "", "")
+        parent, slash, self._name = path.rpartition("/")
+        self.kind = PurePosixPath(self._name).suffix.lower().lstrip(".")
+        if self.kind not in kinds:
+            endings = ", ".join(f".{kind}" for kind in kinds)
+            raise SpecError(
+                f"Cannot tell what to write to {path!r}. End --file in one of {endings}."
+            )
+        self._folder = Folder(f"{parent}{slash}{mark}{query}" or ".")
+
+    def write(self, content: bytes) -> str:
+        try:
+            self._folder.write(self._name, content)
+        except RunError as error:
+            raise SpecError(f"{error} Choose another --file.") from error
+        return self._location
