@@ -1,10 +1,9 @@
 """`mimo status`: what a results folder holds, against what its runs asked for."""
 
-import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
 
 from mimo.batch.folder import Folder
 from mimo.batch.job import Row
@@ -63,9 +62,8 @@ def status(*, out: Location = "results") -> Status:
 
 
 def _runs(folder: Folder, stores: dict[str, Store]) -> Iterator[Row]:
-    for entry in folder.files(records.DIRECTORY):
+    for entry, arguments, record in records.read_records(folder):
         name = f"{records.DIRECTORY}/{entry.base_name}"
-        arguments, record = _read_record(folder, name)
         asked = missing = 0
         for table, budgets in record["asked"].items():
             wanted = {tuple(point): frames for point, frames in budgets}
@@ -95,15 +93,7 @@ def _runs(folder: Folder, stores: dict[str, Store]) -> Iterator[Row]:
         }
 
 
-def _read_record(folder: Folder, name: str) -> tuple[Row, Row]:
-    try:
-        document = json.loads(folder.read(name))
-        return document["step"][0], document["record"]
-    except (ValueError, LookupError, TypeError):
-        raise SpecError(f"{folder.uri(name)} is not the record of a run. Remove it.") from None
-
-
-def _in_utc(moment: Any) -> str:
+def _in_utc(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
 
 

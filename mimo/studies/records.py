@@ -1,15 +1,20 @@
 """The record of a run: what was asked, on what, and how it ended. It is also a study file."""
 
 import json
+import logging
 import platform
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from pyarrow.fs import FileInfo
+
 from mimo import __version__
 from mimo.batch.engine import Engine
+from mimo.batch.folder import Folder
+from mimo.batch.job import Row
 from mimo.batch.placement import local_cores
 from mimo.report.result import plain
 from mimo.stats.draws import fingerprint
@@ -17,6 +22,19 @@ from mimo.stats.draws import fingerprint
 DIRECTORY = "runs"
 FORMAT_VERSION = 1
 LIBRARIES = ("numpy", "numba", "pyarrow", "ray", "scipy", "sklearn", "torch")
+
+log = logging.getLogger(__name__)
+
+
+def read_records(folder: Folder) -> Iterator[tuple[FileInfo, Row, Row]]:
+    """Yield each record's file, its step (the command and its arguments), and the rest of it."""
+    for entry in folder.files(DIRECTORY):
+        name = f"{DIRECTORY}/{entry.base_name}"
+        try:
+            document = json.loads(folder.read(name))
+            yield entry, document["step"][0], document["record"]
+        except (ValueError, LookupError, TypeError):
+            log.warning("Skipping %s, which is not the record of a run.", folder.uri(name))
 
 
 class Record:

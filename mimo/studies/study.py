@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
-from mimo.batch.engine import Engine
+from mimo.batch.engine import Engine, WorkLeft
 from mimo.batch.folder import Folder
 from mimo.batch.placement import Placement
 from mimo.batch.runtime import Runtime
@@ -37,6 +37,12 @@ def sharing_ray(*, dry_run: bool = False) -> Iterator[None]:
     """Let the studies called within start Ray once between them, or only look for work left."""
     with closing(Runtime()) as runtime, _setting(_batch, (runtime, dry_run)):
         yield
+
+
+def stop_if_dry_run(work: str) -> None:
+    """End a dry run before work that no engine watches, such as writing a picture."""
+    if (batch := _batch.get()) and batch[1]:
+        raise WorkLeft(work)
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -76,7 +82,8 @@ def study(function: Callable[P, R]) -> Callable[P, R]:
 def _run_recorded(function: Callable[..., R], arguments: dict[str, Any], engine: Engine) -> R:
     commands = {command.function: name for name, command in COMMANDS.items()}
     spec = {name: value for name, value in arguments.items() if name not in RUN_DEFAULTS}
-    record = Record(engine, commands.get(function.__name__, function.__name__), spec)
+    name = function.__name__.lstrip("_")  # A command may keep its recorded part private.
+    record = Record(engine, commands.get(name, name), spec)
     engine.on_progress = record.save
     try:
         result = function(**arguments)

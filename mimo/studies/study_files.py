@@ -83,7 +83,8 @@ def _work_left(steps: list[Step]) -> list[str]:
     with sharing_ray(dry_run=True):
         for number, step in enumerate(steps, 1):
             twin = COMMANDS[step.command].load()
-            if "backend" not in parameters(twin):
+            if "out" in parameters(twin) and "backend" not in parameters(twin):
+                # It presents results, which the steps before it may not have stored yet.
                 left.append("runs each time")
                 continue
             try:
