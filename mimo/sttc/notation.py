@@ -101,7 +101,8 @@ def _rows(text: str) -> list[str]:
     groups = _INNERMOST.findall(text)
     if re.fullmatch(r"[][()\s,;]*", _INNERMOST.sub("", text)):
         # NumPy wraps long rows, so a line break ends a row only if no bracket does.
-        text = ";".join(group.replace("\n", " ") for group in groups) if groups[1:] else text
+        if len(groups) > 1 or text.count("[") > 1:
+            text = ";".join(group.replace("\n", " ") for group in groups)
         text = text.strip("[]() \t\n,;")
     return [row for row in re.split(r"[;/\n]", text) if row.strip(", \t")]
 

@@ -17,6 +17,7 @@ CodeLike = Annotated[Any, "text, a Code, an array with a row per antenna, or a f
 Psk = Annotated[int, Field(ge=2, le=8)]
 
 _BARE_ROW = re.compile(r"[-+.e\d\s,]*\d[-+.e\d\s,]*")
+_CELL = re.compile(r'^"([^"]*)"[\s,;]*$')  # As a spreadsheet or a Python list writes one.
 _NAMED = re.compile(r"([^\W\d][\w .-]*?)\s*[=:]\s*(.*)", re.DOTALL)
 
 
@@ -105,6 +106,7 @@ def _entries(text: str) -> Iterator[tuple[int, str]]:
     start, lines = 0, list[str]()
     for number, raw in enumerate(text.splitlines(), start=1):
         line = re.split("[#%]", raw)[0].strip()
+        line = _CELL.sub(r"\1", line)
         so_far = "\n".join(lines)
         unfinished = so_far.count("[") > so_far.count("]") or so_far.endswith(("=", ":"))
         next_row = lines and _BARE_ROW.fullmatch(lines[-1]) and _BARE_ROW.fullmatch(line)

@@ -128,7 +128,7 @@ def _results(
         if rivals:
             gain = paired_gain(curves[code], curves[rivals[0].code], risk, TOLERANCE_DB)
             row |= {"rival": rivals[0].name, "rival_provenance": rivals[0].provenance}
-            row |= gain._asdict()
+            row |= {"rival_snr_db": curves[rivals[0].code].snr_db, **gain._asdict()}
         rows.append(row)
 
     columns = [
