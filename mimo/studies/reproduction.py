@@ -16,7 +16,7 @@ from mimo.studies.detection_curves import detect
 from mimo.studies.microsim_cases import Evaluated, microsim_evaluate
 from mimo.studies.presentation import write_report
 from mimo.studies.sttc_curves import sttc_simulate
-from mimo.studies.study import checked, stop_if_dry_run, study
+from mimo.studies.study import active_engine, checked, stop_if_dry_run, study
 from mimo.studies.training import TrainedModel, detnet_train
 
 CODES = ("tarokh-4", "baro-4", "tarokh-8", "tarokh-16", "tarokh-32")
@@ -99,8 +99,10 @@ def _reproduce(
 ) -> tuple[Rows, Evaluated, list[TrainedModel], Rows]:
     presets: list[Preset] = ["shared", "lecture"] if full else ["shared"]
     vectors = NOTEBOOK_VECTORS if full else VECTORS
-    if full:
-        _announce_duration(presets, vectors)
+    if not (engine := active_engine()).dry_run:
+        engine.folder.require_writable()
+        if full:
+            _announce_duration(presets, vectors)
 
     log.info("1 of 4: error rates of space-time trellis codes")
     codes = sttc_simulate(CODES, frames=CODE_FRAMES, seed=seed)
@@ -117,7 +119,6 @@ def _reproduce(
 def _announce_duration(presets: list[Preset], vectors: int) -> None:
     from mimo.studies.training_time import estimate_seconds
 
-    stop_if_dry_run("the full reproduction")
     tests = vectors * len(NOTEBOOK_SNR_DB)
     training, testing = map(sum, zip(*(estimate_seconds(p, tests) for p in presets), strict=True))
     log.info(
