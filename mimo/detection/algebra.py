@@ -4,12 +4,14 @@ Vectors have shape (n, batch) and matrices (rows, columns, batch). NumPy arrays 
 kernels and tensors to `torch.linalg`; the detectors themselves never ask which they have.
 """
 
-from typing import Any, Literal, NamedTuple
+from types import ModuleType
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mimo.link.arrays import Array, namespace
+
+Shape = Literal["full", "upper", "lower"]  # A triangular shape lets the CPU skip the zeros.
 
 
 class Solution(NamedTuple):
@@ -20,82 +22,72 @@ class Solution(NamedTuple):
     gain: Array
 
 
-def multiply(matrix: Array, vector: Array) -> Array:
-    return namespace(matrix).einsum("ijb,jb->ib", matrix, vector)
-
-
 def diagonal(matrix: Array) -> Array:
-    return namespace(matrix).einsum("iib->ib", matrix)
+    """Return a view of the diagonal."""
+    return matrix.diagonal(0, 0, 1).T
+
+
+def column(matrix: Array, index: Array) -> Array:
+    """Return column index[b] of each frame b's matrix."""
+    rows, columns, count = matrix.shape
+    flat = matrix.reshape(rows, columns * count)
+    places = index * count + namespace(matrix).arange(count, device=matrix.device)
+    return flat.take(places, axis=1) if isinstance(flat, np.ndarray) else flat[:, places]
+
+
+def multiply(
+    matrix: Array, vector: Array, shape: Shape = "full", transposed: bool = False
+) -> Array:
+    """Return Mv, or M'v."""
+    if isinstance(matrix, np.ndarray):
+        return _kernels().multiply(matrix, vector, transposed, shape == "upper")
+    return (matrix * vector[:, None]).sum(0) if transposed else (matrix * vector).sum(1)
 
 
 def back_substitute(upper: Array, target: Array) -> Array:
     """Solve Rx = target for an upper triangular R."""
-    xp = namespace(upper)
-    solution = xp.empty_like(target)
-    for i in reversed(range(len(target))):
-        known = xp.einsum("jb,jb->b", upper[i, i + 1 :], solution[i + 1 :])
-        solution[i] = (target[i] - known) / upper[i, i]
-    return solution
+    if isinstance(upper, np.ndarray):
+        return _kernels().back_substitute(upper, target)
+    solve_triangular = namespace(upper).linalg.solve_triangular
+    return solve_triangular(upper.permute(2, 0, 1), target.T[..., None], upper=True)[..., 0].T
 
 
-def gram(channel: Array, shape: Literal["full", "upper", "lower"] = "full") -> Array:
-    """Return F'F. A triangular `shape` lets the CPU skip the zeros."""
-    if not isinstance(channel, np.ndarray):
-        return namespace(channel).einsum("kib,kjb->ijb", channel, channel)
-    from mimo.detection import elimination
-    from mimo.link.lanes import allocate
-
-    rows, size, count = channel.shape
-    grouped = _grouped(channel)
-    result = allocate(size, size, grouped.shape[2], dtype=channel.dtype)
-    scratch = allocate(size, rows + 1, dtype=channel.dtype)
-    elimination.gram(grouped, {"full": 0, "upper": 1, "lower": -1}[shape], scratch, result)
-    return _ungrouped(result, count)
+def gram(channel: Array, shape: Shape = "full") -> Array:
+    """Return F'F."""
+    if isinstance(channel, np.ndarray):
+        return _kernels().gram(channel, {"full": 0, "upper": 1, "lower": -1}[shape])
+    return namespace(channel).einsum("kib,kjb->ijb", channel, channel).contiguous()
 
 
-def solve(gram: Array, loading: Array, target: Array) -> Solution:
+def solve(matrix: Array, loading: Array, target: Array) -> Solution:
     """Solve (G + diag(loading)) x = target, for positive semidefinite G and positive loading."""
-    if isinstance(gram, np.ndarray):
-        return Solution(*_eliminate(gram, loading, target, want_root=False)[0])
-    inverted = inverse(gram, loading)
-    return Solution(multiply(inverted, target), diagonal(inverted), (inverted * gram).sum(1))
+    if isinstance(matrix, np.ndarray):
+        return Solution(*_kernels().solve(matrix, loading, target, want_root=False)[0])
+    root = _inverse_root(matrix, loading)
+    # Two triangular products lose far fewer digits to a singular G than one with the inverse.
+    values = multiply(root, multiply(root, target), transposed=True)
+    inverted = gram(root)
+    return Solution(values, diagonal(inverted), (inverted * matrix).sum(1))
 
 
 def inverse(matrix: Array, loading: Array) -> Array:
     """Return (G + diag(loading))^-1."""
+    return gram(_inverse_root(matrix, loading), "lower")
+
+
+def _inverse_root(matrix: Array, loading: Array) -> Array:
+    """Return L^-1, where LL' = G + diag(loading). The CPU leaves its upper triangle unset."""
     if isinstance(matrix, np.ndarray):
-        return gram(_eliminate(matrix, loading, loading, want_root=True)[1], "lower")
+        return _kernels().solve(matrix, loading, loading, want_root=True)[1]
     torch = namespace(matrix)
     loaded = matrix.permute(2, 0, 1) + torch.diag_embed(loading.T)
     lower = torch.linalg.cholesky_ex(loaded).L  # Unlike cholesky, it does not wait for the GPU.
     identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
-    root = torch.linalg.solve_triangular(lower, identity, upper=False)
-    return gram(root.permute(1, 2, 0))
+    return torch.linalg.solve_triangular(lower, identity, upper=False).permute(1, 2, 0)
 
 
-def _eliminate(
-    matrix: NDArray[Any], loading: NDArray[Any], target: NDArray[Any], want_root: bool
-) -> tuple[NDArray[Any], NDArray[Any]]:
+def _kernels() -> ModuleType:
+    """Import Numba only once there is work, so that naming a detector stays quick."""
     from mimo.detection import elimination
-    from mimo.link.lanes import allocate, groups_of
 
-    (size, count), dtype = target.shape, matrix.dtype
-    # One spare column keeps the rows of a power-of-two matrix off each other's cache sets.
-    scratch = allocate(size, size + 1, dtype=dtype), allocate(4, size, dtype=dtype)
-    results = allocate(3, size, groups_of(count), dtype=dtype)
-    root = allocate(size * want_root, size, groups_of(count), dtype=dtype)
-    elimination.solve(*map(_grouped, (matrix, loading, target)), *scratch, results, root)
-    return _ungrouped(results, count), _ungrouped(root, count)
-
-
-def _grouped(values: NDArray[Any]) -> NDArray[Any]:
-    """Split the batch axis into (groups, WIDTH), repeating the last frame in any spare lanes."""
-    from mimo.link.lanes import WIDTH
-
-    if spare := -values.shape[-1] % WIDTH:
-        values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, spare)], mode="edge")
-    return np.ascontiguousarray(values).reshape(*values.shape[:-1], -1, WIDTH)
-
-
-def _ungrouped(values: NDArray[Any], count: int) -> NDArray[Any]:
-    return values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])[..., :count]
+    return elimination

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from mimo.detection import algebra
 from mimo.detection.detector import Decide, Decision, Detector
-from mimo.detection.reception import Reception, Shared
+from mimo.detection.reception import Reception, Shared, shape_of
 from mimo.link.antennas import Antennas, at_antennas
-from mimo.link.arrays import Array, to_host
-from mimo.link.sampler import GROUP, Draw, Sampler, block_size, draw_block
+from mimo.link.arrays import Array, namespace, to_host
+from mimo.link.dice import draw_block
+from mimo.link.sampler import GROUP, Draw, Sampler, block_size
 from mimo.link.spec import Link
 from mimo.stats.draws import block_rng, blocks
 
-VERSION = 1  # Raise it with any change to the draws or to a baseline's decisions.
 _GPU_ENTRIES = 2**24  # Of the channels in one batch on a GPU: 128 MiB for each matrix-sized array.
 
 Point = tuple[str, float]  # A detector's key, and an SNR in dB.
@@ -144,7 +144,7 @@ class Chain:
             started = perf_counter()
             draw = draw_block(self._sampler, self.seed, block)
             # An i.i.d. channel is drawn factorised, so this stands in for the factorisation.
-            seconds = perf_counter() - started if self.link.channel == "iid" else 0.0
+            seconds = perf_counter() - started if shape_of(self.link) == "upper" else 0.0
             antennas = None
             if any(detector.needs_antennas for detector in detectors):
                 antennas = at_antennas(
@@ -169,14 +169,14 @@ def _receive(
         return torch.as_tensor(values, device=device).double()
 
     draw = batch.draw
-    draw = Draw(draw.link, place(draw.sent), place(draw.channel), place(draw.noise))
-    signal = algebra.multiply(
-        draw.channel[:, :: draw.channel.shape[1] // len(draw.sent)], draw.sent
-    )
+    sent = np.zeros(draw.channel.shape[1:], precision)
+    sent[:: len(sent) // len(draw.sent)] = draw.sent  # BPSK sends nothing in quadrature.
+    draw = replace(draw, channel=place(draw.channel), noise=place(draw.noise))
+    signal = algebra.multiply(draw.channel, place(sent), shape_of(draw.link))
     at_0_db, of_channel = draw.noise_at_0_db(), Shared()
     for snr_db in sweep:
         variance = at_0_db * 10 ** (-snr_db / 10)
-        received = signal + variance**0.5 * draw.noise
+        received = signal + namespace(variance).sqrt(variance) * draw.noise
         antennas = partial(batch.antennas.at, snr_db) if batch.antennas else tuple
         yield (
             snr_db,

@@ -11,6 +11,9 @@ from mimo.link.arrays import Array
 from mimo.link.spec import Link
 
 
+VERSION = 1  # Raise it with any change to the draws or to a baseline's decisions.
+
+
 class Decision(NamedTuple):
     """A detector's answer.
 

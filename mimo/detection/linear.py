@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from mimo.detection import algebra
 from mimo.detection.detector import Baseline, Decision
-from mimo.detection.reception import Reception
+from mimo.detection.reception import Reception, shape_of
 from mimo.errors import SpecError
 from mimo.link.arrays import namespace
 from mimo.link.spec import Link
@@ -43,7 +43,7 @@ class ZeroForcing(Baseline):
         return self
 
     def decide(self, reception: Reception) -> Decision:
-        if reception.link.channel == "iid":  # The channel comes factorised.
+        if shape_of(reception.link) == "upper":
             estimates = algebra.back_substitute(reception.channel, reception.received)
         else:
             gram, matched = reception.gram(every_column=True), reception.matched(every_column=True)
@@ -62,7 +62,7 @@ class Lmmse(Baseline):
         energy = reception.link.constellation.energy / reception.step
         loading = reception.ridge(every_column=True) + reception.noise_variance / energy
         values, _, gain = algebra.solve(gram, loading, matched)
-        return Decision((values / gain.clip(LEAST_GAIN))[:: reception.step])
+        return Decision((values / gain.clip(LEAST_GAIN, 1))[:: reception.step])
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,10 @@ class Sic(Baseline):
         xp, (size, count) = namespace(matched), matched.shape
         loading = reception.ridge() + reception.noise_variance / constellation.energy
         covariance = algebra.inverse(reception.gram(), loading)
-        means, variances = algebra.multiply(covariance, matched), algebra.diagonal(covariance) * 1
+        means, variances = algebra.multiply(covariance, matched), xp.empty_like(matched)
+        variances[:] = algebra.diagonal(covariance)
+        # Rounding must not take a variance under its value with all other streams known.
+        least = 1 / (algebra.diagonal(reception.gram()) + loading)
         frames = xp.arange(count, device=matched.device)
         removed, decided = xp.empty_like(covariance), xp.empty_like(matched)
         for stage in range(size):
@@ -89,15 +92,14 @@ class Sic(Baseline):
                 k = variances.argmin(0)
             else:
                 k = k ^ 1  # The other half of the same symbol.
-            earlier = xp.einsum("sib,sb->ib", removed[:stage], removed[:stage, k, frames])
-            column = covariance[:, k, frames] - earlier
-            # Rounding must not take a variance under its value with all other streams known.
-            least = 1 / (algebra.diagonal(reception.gram())[k, frames] + loading[k, frames])
-            variance, mean = xp.maximum(column[k, frames], least), means[k, frames]
-            gain = (1 - loading[k, frames] * variance).clip(LEAST_GAIN)
+            earlier = removed[:stage]
+            column = algebra.column(covariance, k)
+            column -= algebra.multiply(earlier, algebra.column(earlier, k), transposed=True)
+            variance, mean = xp.maximum(column[k, frames], least[k, frames]), means[k, frames]
+            gain = (1 - loading[k, frames] * variance).clip(LEAST_GAIN, 1)
             decided[k, frames] = level = constellation.nearest(mean / gain)
             means += column * ((level - mean) / variance)
-            removed[stage] = column * variance**-0.5
-            variances -= removed[stage] ** 2
+            removed[stage] = column / xp.sqrt(variance)
+            variances -= removed[stage] * removed[stage]
             variances[k, frames] = xp.inf
         return Decision(decided)

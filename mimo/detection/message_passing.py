@@ -70,18 +70,17 @@ class ExpectationPropagation(Baseline):
         prior_mean, residual = gamma, matched
         for left in reversed(range(self.iterations)):
             values, spread, gain = algebra.solve(gram, lam * noise + ridge, residual)
-            gain = gain.clip(LEAST_GAIN)
+            gain = gain.clip(LEAST_GAIN, 1)
             observed = prior_mean + values / gain
             if not left:
                 break
             precision = gain / (spread * noise)
             mean, variance = posterior(constellation, observed, precision)
-            matching = 1 / variance.clip(least_variance)
+            matching = 1 / variance.clip(least_variance, xp.inf)
             wanted = matching - precision
             rate = like(wanted > 0, wanted) * (1 - self.damping)
-            lam = lam + rate * (wanted - lam)
+            lam = (lam + rate * (wanted - lam)).clip(1e-6, xp.inf)
             gamma = gamma + rate * (mean * matching - observed * precision - gamma)
-            lam = lam.clip(1e-6)
             prior_mean = gamma / lam
             residual = matched - algebra.multiply(gram, prior_mean)
         return Decision(observed)

@@ -17,8 +17,9 @@ from mimo.detection.reception import Reception
 from mimo.errors import SpecError
 from mimo.link.antennas import at_antennas
 from mimo.link.arrays import to_host
-from mimo.link.sampler import HostDice, Sampler
+from mimo.link.sampler import Sampler
 from mimo.link.spec import Link
+from mimo.stats.draws import block_key
 
 Estimate = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], NDArray[Any]]
 
@@ -72,6 +73,8 @@ class Plugin(Detector):
 
     def serving(self, link: Link) -> "Plugin":
         """Try it on a few frames, which also shows whether it wants arrays or tensors."""
+        from mimo.link.dice import HostDice
+
         with self.supplier.running():
             target = self.supplier.load()
         movable = _is_network(target) or "device" in _parameters(target)
@@ -79,9 +82,9 @@ class Plugin(Detector):
         choices = [True] if movable or annotated else [False]
         if choices == [False] and "torch" in sys.modules:
             choices.append(True)
-        rng = np.random.default_rng(0)
         count = min({3, 5, 7} - {link.tx, link.rx})  # So that a transposed result cannot fit.
-        frames = at_antennas(Sampler(link).draw(count, *[HostDice(rng)] * 3), rng)
+        dice = HostDice(block_key(0, link.key, stream="trial"))
+        frames = at_antennas(Sampler(link).draw(count, dice, dice, dice), np.random.default_rng(0))
         failures = []
         for takes_tensors in choices:
             plugin = replace(self, takes_tensors=takes_tensors, runs_on_gpu=movable)
@@ -133,7 +136,9 @@ class Plugin(Detector):
 
         def estimate(y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any]) -> NDArray[Any]:
             with self.supplier.running(), mode():
-                result = function(convert(y), convert(h), convert(variance), **extras)
+                result = function(
+                    *(convert(np.ascontiguousarray(a)) for a in (y, h, variance)), **extras
+                )
             return self._checked(result, link, len(y))
 
         return estimate

@@ -10,6 +10,11 @@ from mimo.link.arrays import Array, namespace, wait_for
 from mimo.link.spec import Link
 
 
+def shape_of(link: Link) -> algebra.Shape:
+    """An i.i.d. channel is drawn as its triangular factor."""
+    return "upper" if link.channel == "iid" else "full"
+
+
 class Shared:
     """Products that are computed once, but charged to the clock of each detector that uses them."""
 
@@ -61,10 +66,7 @@ class Reception:
 
     def gram(self, every_column: bool = False) -> Array:
         """Return G = F'F over the columns that carry data, shape (n, n, batch)."""
-        whole = self.of_channel.get(
-            "gram",
-            lambda: algebra.gram(self.channel, "upper" if self.link.channel == "iid" else "full"),
-        )
+        whole = self.of_channel.get("gram", lambda: algebra.gram(self.channel, shape_of(self.link)))
         if every_column or self.step == 1:
             return whole
         return self.of_channel.get("data gram", lambda: whole[::2, ::2] * 1)
@@ -72,7 +74,10 @@ class Reception:
     def matched(self, every_column: bool = False) -> Array:
         """Return z = F'u over the columns that carry data, shape (n, batch)."""
         whole = self.of_received.get(
-            "matched", lambda: algebra.multiply(self.channel.swapaxes(0, 1), self.received)
+            "matched",
+            lambda: algebra.multiply(
+                self.channel, self.received, shape_of(self.link), transposed=True
+            ),
         )
         return whole if every_column else whole[:: self.step]
 

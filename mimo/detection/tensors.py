@@ -29,19 +29,22 @@ def single_precision(device: str | None) -> Callable[[Any], torch.Tensor]:
     def convert(values: Any) -> torch.Tensor:
         is_complex = isinstance(values, np.ndarray) and values.dtype.kind == "c"
         dtype = torch.complex64 if is_complex else torch.float32
-        return torch.as_tensor(values).to(device or "cpu", dtype).contiguous()
+        return torch.as_tensor(values).to(device or "cpu", dtype)
 
     return convert
 
 
 def network_detector(network: Callable[..., torch.Tensor], device: str | None) -> Decide:
-    """Adapt `network(gram, matched, noise_variance)`, which has the batch axis first."""
+    """Adapt `network(gram, matched, noise_variance)`, which has the batch axis first.
+
+    It gets transposed views, since it too is fastest with the batch axis last in memory.
+    """
     convert = single_precision(device)
 
     def decide(reception: Reception) -> Decision:
         gram = reception.gram()
         with repeatable():
-            turned = reception.of_channel.get("gram tensor", lambda: convert(gram.swapaxes(0, 2)))
+            turned = convert(gram).permute(2, 0, 1)
             estimates = network(
                 turned, convert(reception.matched().T), convert(reception.noise_variance)
             )

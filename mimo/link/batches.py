@@ -32,8 +32,10 @@ class _TorchDice:
     generator: torch.Generator | None
     device: torch.device
 
-    def normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator, device=self.device)
+    def normal(self, *shape: int, deviation: float = 1.0) -> Tensor:
+        return torch.empty(shape, device=self.device).normal_(
+            0, deviation, generator=self.generator
+        )
 
     def integers(self, stop: int, *shape: int) -> Tensor:
         return torch.randint(stop, shape, generator=self.generator, device=self.device)

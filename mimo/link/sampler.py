@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 from mimo.errors import SpecError
 from mimo.link.arrays import Array, like, namespace
 from mimo.link.spec import Link
-from mimo.stats.draws import Purpose, block_rng
 
 GROUP = 32  # Blocks hold whole groups of this many frames, which suits the SIMD kernels.
 
@@ -28,7 +27,7 @@ GROUP = 32  # Blocks hold whole groups of this many frames, which suits the SIMD
 class Dice(Protocol):
     """One stream of random arrays."""
 
-    def normal(self, *shape: int) -> Array: ...
+    def normal(self, *shape: int, deviation: float = 1.0) -> Array: ...
     def integers(self, stop: int, *shape: int) -> Array: ...
     def gamma(self, orders: Array, count: int) -> Array:
         """Draw `count` standard gamma variates of each order, shape (len(orders), count)."""
@@ -96,8 +95,7 @@ class Sampler:
 
     def _factor(self, count: int, dice: Dice) -> Array:
         rows, columns = self.above
-        entries = dice.normal(self.width, len(rows), count)
-        entries *= self.deviation
+        entries = dice.normal(self.width, len(rows), count, deviation=self.deviation)
         factor = _zeros((self.width * self.link.tx,) * 2 + (count,), entries)
         factor[rows, columns] = entries[0]
         if self.width == 2:
@@ -154,46 +152,6 @@ def _zeros(shape: tuple[int, ...], model: Array) -> Array:
     return namespace(model).zeros(shape, dtype=model.dtype, device=model.device)
 
 
-@dataclass(frozen=True)
-class HostDice:
-    """Dice on a NumPy generator."""
-
-    rng: np.random.Generator
-
-    def normal(self, *shape: int) -> Array:
-        """Box and Muller's method: in NumPy's SIMD functions it is twice as fast as the ziggurat.
-
-        The angle has 24 random bits and the radius 39, which reach 7.4 standard deviations.
-        """
-        size = math.prod(shape)
-        words = self.rng.bit_generator.random_raw(-(-size // 2)).view(np.int32).reshape(2, -1)
-        pairs = np.empty(words.shape, np.float32)
-        radius = (words[1] & 255).astype(np.float32)
-        radius += 0.5
-        radius *= 2.0**-8
-        radius += (words[0] & 0x7FFFFFFF).astype(np.float32)
-        radius *= 2.0**-31
-        np.log(radius, out=radius)
-        radius *= -2
-        np.sqrt(radius, out=radius)
-        angle = (words[1] >> 8).astype(np.float32)
-        angle *= math.pi * 2.0**-23
-        np.cos(angle, out=pairs[0])
-        np.sin(angle, out=pairs[1])
-        pairs *= radius
-        return pairs.ravel()[:size].reshape(shape)
-
-    def integers(self, stop: int, *shape: int) -> Array:
-        if stop > 256 or stop & (stop - 1):
-            return self.rng.integers(stop, size=shape)
-        size = math.prod(shape)
-        octets = self.rng.bit_generator.random_raw(-(-size // 8)).view(np.uint8)
-        return octets[:size].reshape(shape) & (stop - 1)
-
-    def gamma(self, orders: Array, count: int) -> Array:
-        return np.array([self.rng.standard_gamma(order, count) for order in orders], np.float32)
-
-
 def block_size(link: Link) -> int:
     """Return the frames in one block of draws: enough to hide Python, few enough for the cache.
 
@@ -201,10 +159,3 @@ def block_size(link: Link) -> int:
     """
     most = min(8000 // link.tx, 170_000 // link.tx**2, 2_000_000 // (link.tx * link.rx))
     return GROUP * max(min(most // GROUP, 125) - 1 | 1, 1)
-
-
-def draw_block(sampler: Sampler, seed: int, block: int, purpose: Purpose = "test") -> Draw:
-    """Draw one whole block, which depends on nothing but the seed, the link and these two."""
-    key = sampler.link.key
-    streams = [block_rng(seed, key, purpose, block, name) for name in ("bits", "channel", "noise")]
-    return sampler.draw(block_size(sampler.link), *map(HostDice, streams))

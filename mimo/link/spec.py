@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from mimo.errors import SpecError
@@ -9,6 +10,11 @@ from mimo.link.channel_set import ChannelSet, Part
 from mimo.link.constellation import CONSTELLATIONS, Constellation
 
 MAX_TX, MAX_RX = 256, 1024
+SNR_MEANINGS = {
+    "receive": "mean received signal power over noise power, per receive antenna",
+    "transmit": "total transmit power over noise power, with the channels' own gains",
+    "detnet": "trace(H'H) / (tx x noise variance) for each draw, as in the DetNet papers",
+}
 
 
 @dataclass(frozen=True)
@@ -100,11 +106,7 @@ class Link:
     @property
     def snr_meaning(self) -> str:
         """The convention in words, to print with every table."""
-        return {
-            "receive": "mean received signal power over noise power, per receive antenna",
-            "transmit": "total transmit power over noise power, with the channels' own gains",
-            "detnet": "trace(H'H) / (tx x noise variance) for each draw, as in the DetNet papers",
-        }[self.snr_convention]
+        return SNR_MEANINGS[self.snr_convention]
 
     @property
     def channel_name(self) -> str:
@@ -142,7 +144,7 @@ class Link:
     def from_json(cls, plain: dict[str, Any]) -> "Link":
         return cls(**plain | {"channels": plain["channels"] and ChannelSet(**plain["channels"])})
 
-    @property
+    @cached_property
     def key(self) -> str:
         """All that changes a draw, as text: the link's part of a random address or a curve_id."""
         return json.dumps(self.to_json(origin=False), sort_keys=True)

@@ -5,11 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from mimo.batch.job import Job, Point, Row
-from mimo.detection.chain import VERSION, Chain
-from mimo.detection.detector import Detector
+from mimo.detection.detector import VERSION, Detector
 from mimo.errors import SpecError
 from mimo.link.sampler import block_size
 from mimo.link.snr import parse_snr
@@ -24,6 +23,9 @@ from mimo.studies.gpus import uses_gpu
 from mimo.studies.links import DEFAULT_LINK, LinkFlags, resolve_link
 from mimo.studies.study import active_engine, study
 from mimo.tables.detection import DETECTION, detection_rates
+
+if TYPE_CHECKING:
+    from mimo.detection.chain import Chain
 
 GPU_SHARE = 0.25  # Frames are drawn on the host, so one task alone cannot keep a GPU busy.
 
@@ -59,7 +61,9 @@ class DetectionJob(Job):
         return {curve_id(self.link, d, self.seed): label for label, d in self.detectors.items()}
 
     @cached_property
-    def _chain(self) -> Chain:
+    def _chain(self) -> "Chain":
+        from mimo.detection.chain import Chain
+
         by_curve = {curve: self.detectors[label] for curve, label in self.curves.items()}
         return Chain(self.link, by_curve, self.seed, "cuda" if self.gpus else None)
 

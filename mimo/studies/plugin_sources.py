@@ -3,7 +3,6 @@
 import ast
 import importlib
 import importlib.util
-import pickle
 import site
 import sys
 import sysconfig
@@ -16,8 +15,6 @@ from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
-
-from mimo.errors import SpecError
 
 
 class Source(NamedTuple):
@@ -135,31 +132,9 @@ class Sources:
 
 @dataclass(frozen=True)
 class LiveObject:
-    """A callable given from Python. It travels by value, with the data that it refers to."""
+    """A callable given from Python. The engine pickles it by value, with the data it refers to."""
 
     target: Any
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ray import cloudpickle
-
-        already = cloudpickle.cloudpickle.list_registry_pickle_by_value()
-        own = [
-            module
-            for name, module in list(sys.modules.items())
-            if is_own_module(module) and module.__name__ == name and name not in already
-        ]
-        for module in own:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            return _revive, (cloudpickle.dumps(self.target),)
-        except (TypeError, ValueError, pickle.PicklingError) as error:
-            raise SpecError(
-                f"The detector {self.target!r} cannot be sent to Ray's workers: {error}. "
-                "Give it as 'file.py:name', or use backend='inline'."
-            ) from error
-        finally:
-            for module in own:
-                cloudpickle.unregister_pickle_by_value(module)
 
     def load(self) -> Any:
         return self.target
@@ -167,7 +142,3 @@ class LiveObject:
     @contextmanager
     def running(self) -> Iterator[None]:
         yield
-
-
-def _revive(pickled: bytes) -> LiveObject:
-    return LiveObject(pickle.loads(pickled))
