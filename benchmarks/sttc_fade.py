@@ -28,3 +28,8 @@ if __name__ == "__main__":
         row, seconds[estimator] = timed(estimator, precision=0.1, frames=10**9)
         print(f"{estimator}: {seconds[estimator]:.3g} s", text_table([row], COLUMNS), sep="\n")
     print(f"The fade estimator is {seconds['count'] / seconds['fade']:,.0f} times sooner.")
+    share = 1.96**2 / 0.1**2 / row["fer"] / row["frames"]
+    print(
+        f"For FER alone, counting would need {share:.0%} of those frames, "
+        f"which leaves {share * seconds['count'] / seconds['fade']:,.0f} times."
+    )

@@ -57,11 +57,8 @@ def batches(
             source = Source(link, tx, trials[place], seed, purpose)
             words = source.words("bits", words_of(steps))
             channel = source.normals("channel", steps if link.fading == "fast" else 1, link.rx, tx)
-            yield (
-                Draws(source, words, channel, source.normals("noise", steps, link.rx)),
-                sharing,
-                place,
-            )
+            noise = source.normals("noise", steps, link.rx)
+            yield Draws(source, words, channel, noise), sharing, place
 
 
 class Frames:
@@ -82,15 +79,10 @@ class Frames:
         self.channel, self.noise = draws.channel, draws.noise
         self.signal = transmit(code, self.symbols, self.channel, self.steps)
 
-    def spread(self, values: float | NDArray[np.float64]) -> Floats:
-        """Lay out one value, or one for each frame, in lanes."""
-        lanes = np.zeros(groups_of(len(self.index)) * WIDTH, np.float32)
-        lanes[: len(self.index)] = values
-        return lanes.reshape(-1, WIDTH)
-
     def decode(self, scale: float | NDArray[np.float64]) -> Words:
         """Decode with the noise multiplied by `scale`: one value, or one for each frame."""
-        sigma = self.spread(scale)
+        sigma = np.zeros((groups_of(len(self.index)), WIDTH), np.float32)
+        sigma.ravel()[: len(self.index)] = scale
         return viterbi(self.code, self.length, self.signal, self.noise, sigma, self.channel)
 
     def bit_errors(self, decided: Words) -> Words:
