@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,8 @@ def fit_networks(
         ).fit(scaler.transform(inputs[rows]), labels[rows])
         return Network(scaler.mean_, scaler.scale_, model.coefs_, model.intercepts_, model.n_iter_)
 
-    # One BLAS thread a fit makes the weights independent of the number of cores.
-    with threadpool_limits(1), warnings.catch_warnings(), ThreadPoolExecutor() as pool:
+    # One BLAS thread a fit makes the weights independent of the number of cores. Unlike an
+    # executor, this pool does not make Ctrl-C wait for the fits.
+    with threadpool_limits(1), warnings.catch_warnings(), ThreadPool(len(subsets)) as pool:
         warnings.simplefilter("ignore", ConvergenceWarning)  # The method sets the limit.
-        return list(pool.map(fit, subsets))
+        return pool.map(fit, subsets)

@@ -43,7 +43,7 @@ class Recipe:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "Recipe":
         """Rebuild a recipe from `asdict` and a trip through JSON."""
-        scope = {k: tuple(v) if isinstance(v, list) else v for k, v in plain["scope"].items()}
+        scope = plain["scope"] | {key: tuple(plain["scope"][key]) for key in ("memories", "snr_db")}
         champions = tuple(Code(**code) for code in plain["champions"])
         return cls(**{**plain, "scope": Scope(**scope), "champions": champions})
 

@@ -110,4 +110,4 @@ class Scope:
         delays = max(self.tail + 1, -(-self.tx // bits))  # Never more rows than columns.
         generator = np.zeros((self.tx, delays * bits), np.int64)
         generator[:, self._columns] = entries
-        return Code(generator.tolist(), self.psk)
+        return Code(tuple(map(tuple, generator.tolist())), self.psk)

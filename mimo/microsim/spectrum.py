@@ -33,8 +33,8 @@ def distance_spectrum(scope: Scope, code: Code) -> NDArray[np.float64]:
     registers, sent, source, target, wrong_bits = _error_trellis(scope)
     symbols = np.exp(2j * np.pi / scope.psk * (registers @ scope.entries(code).T))
     faded = np.einsum("drt,wt->wrd", _directions(scope.rx, scope.tx), symbols) / np.sqrt(scope.tx)
-    weights = _branch_weights(np.ascontiguousarray(faded), sent)
-    ratios = _wrong_bits_per_frame(weights.reshape(len(weights), -1), source, target, wrong_bits)
+    weights = _branch_weights(np.ascontiguousarray(faded), sent).reshape(len(registers), -1)
+    ratios = _wrong_bits_per_frame(weights, source, target, wrong_bits, STEPS)
     spectrum: NDArray[np.float64] = ratios.reshape(TERMS, DIRECTIONS).mean(-1)
     return spectrum / (STEPS * bits_per_symbol(scope.psk))
 
@@ -96,13 +96,14 @@ def _wrong_bits_per_frame(
     source: NDArray[np.int64],
     target: NDArray[np.int64],
     wrong_bits: NDArray[np.int64],
+    steps: int,
 ) -> NDArray[np.float64]:
     """Return T' / T for each column of `weights`, over paths from and to the state of no error."""
     states, columns = source.max() + 1, weights.shape[1]
     total, counted = np.zeros((states, columns)), np.zeros((states, columns))
     for column in range(columns):
         total[0, column] = 1
-    for _ in range(STEPS):
+    for _ in range(steps):
         new_total, new_counted = np.zeros((states, columns)), np.zeros((states, columns))
         for branch in range(len(weights)):
             old, new, bits = source[branch], target[branch], wrong_bits[branch]

@@ -51,7 +51,7 @@ def elementary_bits(psk: int) -> NDArray[np.uint8]:
         [0, 0, 0, 0, 0, 1, 1, 0, 1, 1]
     """
     shifts = np.arange(bits_per_symbol(psk))[::-1]
-    return (np.array([0, *range(psk)])[:, None] >> shifts & 1).astype(np.uint8).ravel()
+    return np.asarray(np.array([0, *range(psk)])[:, None] >> shifts & 1, np.uint8).ravel()
 
 
 def hold_votes(

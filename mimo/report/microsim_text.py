@@ -12,7 +12,6 @@ _GAINS = {"paper_improvement": "paper %", "symmetric_improvement": "symmetric %"
 def evaluation_text(evaluation: Evaluation) -> str:
     """Write all tables of an evaluation."""
     published = any(row["published_gate"] for row in evaluation.accuracy)
-    measures = ["accuracy", "accuracy_swapped", "accuracy_long", "same_winner", "no_verdict"]
     methods = {method: method for method in METHODS}
     timed = {method: f"{method} ms" for method in METHODS if method != "always-first"}
     milliseconds = [
@@ -26,11 +25,7 @@ def evaluation_text(evaluation: Evaluation) -> str:
         evaluation.setting,
         "Agreement with the simulation (%: improvement over microsim)\n"
         + _table(evaluation.accuracy, {"case": "case"} | accuracy | published_gain),
-        "Controls: with the codes swapped, and against the long simulation\n"
-        + _table(
-            evaluation.controls,
-            {name: name for name in ["case", "method", "pairs", *measures, "trials"]},
-        ),
+        controls_text(evaluation),
         "CPU time to judge one pair (%: saved of simulation)\n"
         + _table(milliseconds, {"case": "case"} | times | published_gain),
         gates_text(evaluation.gates),
@@ -41,6 +36,14 @@ def evaluation_text(evaluation: Evaluation) -> str:
             f"{PUBLISHED_SPLIT_BY_ROW} on the split by row.\n" + CAVEAT.replace(" so ", "\nso ")
         )
     return "\n\n".join(sections)
+
+
+def controls_text(evaluation: Evaluation) -> str:
+    """Write each method's mean over the cases, and its figures on random pairs."""
+    measures = ["accuracy", "accuracy_swapped", "accuracy_long", "same_winner", "no_verdict"]
+    columns = {name: name for name in ["case", "method", "pairs", *measures, "trials"]}
+    title = "Agreement with the simulation, with the codes swapped, and with the long simulation"
+    return f"{title}\n{_table(evaluation.controls, columns)}"
 
 
 def gates_text(gates: Sequence[Row]) -> str:

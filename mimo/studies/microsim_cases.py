@@ -1,5 +1,6 @@
 """`mimo microsim evaluate`: how often each method names the winner of a full simulation."""
 
+from os import PathLike
 from typing import Unpack
 
 from mimo.errors import SpecError
@@ -65,7 +66,7 @@ def microsim_evaluate(
         long_frames: Iterations of the second reference, behind accuracy_long.
         seed: Decides every draw, those of the gates included.
     """
-    names = as_list(gate) or KINDS
+    names = [gate] if isinstance(gate, str | PathLike) else dict.fromkeys(gate or KINDS)
     sources = [GateSource.named(name, champions, frames, seed, options) for name in names]
     scope = _shared_scope(sources)
     seen = {code for source in sources for code in source.recipe.codes}
@@ -111,8 +112,11 @@ def _shared_scope(sources: list[GateSource]) -> Scope:
 
 def _cases(scope: Scope, given: object, psk: int | None) -> dict[str, Code]:
     """Each case but `random`: its code by its label, without repeats."""
-    named = [case for case in as_list(given) if not (isinstance(case, str) and case == RANDOM)]
-    codes = resolve_codes(named, psk) if named else {}
+    if isinstance(given, str | list | tuple):
+        given = [case for case in as_list(given) if not (isinstance(case, str) and case == RANDOM)]
+        if not given:
+            return {}
+    codes = resolve_codes(given, psk)
     if RANDOM in codes:
         raise SpecError(f"The name {RANDOM!r} belongs to the control case. Rename that code.")
     labels: dict[Code, str] = {}

@@ -71,7 +71,8 @@ def microsim_fit(
     """
     recipe = make_recipe(gate, champions, frames, seed, options)
     row = _row(GateSource(recipe).obtain())
-    return FittedGate(options.get("out") and active_engine().folder.uri(_file(recipe)), **row)
+    model = active_engine().folder.uri(_file(recipe)) if options.get("out") else None
+    return FittedGate(model, **row)
 
 
 @dataclass(frozen=True)

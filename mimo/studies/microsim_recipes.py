@@ -42,7 +42,10 @@ def make_recipe(
     kind: Kind, champions: object, frames: int, seed: int, options: GateOptions
 ) -> Recipe:
     """Complete what the user gave with the paper's values. No champions means the paper's."""
-    named = resolve_codes(champions, options.get("psk")) if champions else resolve_codes(CHAMPIONS)
+    if champions is None:
+        named = resolve_codes(CHAMPIONS)
+    else:
+        named = resolve_codes(champions, options.get("psk"))
     snr_db = parse_snr(options.get("snr") or "0:2:24")
     if not 2 <= len(snr_db) <= MOST_SNRS:
         raise SpecError(
@@ -69,7 +72,7 @@ def require_fitted_on(recipe: Recipe, name: str, champions: object, options: Gat
         "channels": recipe.channels,
     }
     differing = [key for key, value in fitted.items() if options.get(key) not in (None, value)]
-    if champions:
+    if champions is not None:
         given = resolve_codes(champions, options.get("psk")).values()
         if {recipe.scope.admit(code) for code in given} != set(recipe.champions):
             differing.append("champions")
