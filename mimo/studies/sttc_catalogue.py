@@ -9,7 +9,7 @@ from mimo.sttc.catalogue import CATALOGUE
 from mimo.sttc.code import PSK_NAMES
 from mimo.sttc.symmetry import equivalent
 from mimo.studies.code_lists import CodeLike, Psk, resolve_code
-from mimo.studies.study import checked
+from mimo.studies.study import checked, stop_if_dry_run
 
 DEFECTS = {
     "ambiguous": "two different inputs send the same signal, so errors remain at any SNR",
@@ -79,6 +79,7 @@ def sttc_info(code: CodeLike, *, psk: Psk | None = None, picture: Path | None = 
     """
     _, parsed = resolve_code(code, psk)
     if picture:
+        stop_if_dry_run("the picture")
         draw_trellis(parsed, picture)
     from mimo.sttc.criteria import design_criteria
 

@@ -161,7 +161,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
     entries = entries_of_size(code.psk, code.tx, code.states)
     if not (rivals := [entry for entry in entries if entry.name != label]):
         raise SpecError(
-            f"The catalogue has no other {size} than {label}. "
+            f"The catalogue has no other {size} to rank {label} against. "
             "Name a rival instead; `mimo sttc codes` lists them."
         )
     curves, gains = test.run(code, [entry.code for entry in rivals])
@@ -182,7 +182,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
         [{"rank": rank, **row} for rank, row in enumerate(rows, start=1)],
         ["rank", "code", "snr_db", *Gain._fields, "provenance"],
         title,
-        [legend, SNR_MEANING, *test.advice(gains)],
+        [legend, SNR_MEANING, *test.advice(gains), *provenance_notes({label: code})],
     )
 
 
