@@ -38,9 +38,16 @@ def draw_trellis(code: Code, path: Path) -> None:
         axes.text(1.06, state, str(state), va="center")
     axes.plot([0, 1] * code.states, sorted([*states, *states]), "o", color="black", markersize=4)
 
-    above = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points", "color": "0.4"}
-    axes.annotate("sent, by input", (-0.06, 1), (0, 4), ha="right", **above)
-    axes.annotate("state", (1.06, 1), (0, 4), **above)
+    for heading, x, side in ("sent, by input", -0.06, "right"), ("state", 1.06, "left"):
+        axes.annotate(
+            heading,
+            (x, 1),
+            (0, 4),
+            ("data", "axes fraction"),
+            "offset points",
+            ha=side,
+            color="0.4",
+        )
     axes.set_title(f"{code}, {PSK_NAMES[code.psk]}", pad=24, fontsize=11)
     axes.legend(title="input", ncols=4, frameon=False, loc="upper center", bbox_to_anchor=(0.5, 0))
     try:

@@ -111,7 +111,7 @@ def snr_needed(grid_db: range, curve: Reals, rate: float) -> float:
     above = np.flatnonzero(curve > rate)
     if not len(above):
         return grid_db[0]
-    if (last := above[-1]) == len(curve) - 1:
+    if (last := int(above[-1])) == len(curve) - 1:
         return math.inf
     # A count of zero has no logarithm: take the fall to be steep.
     before, after = curve[last], curve[last + 1] or rate / 10

@@ -63,7 +63,7 @@ class Family:
         places = np.arange(self.shape[0] * self.shape[1], dtype=np.uint32) * len(self.memories)
         digits = np.arange(self.size, dtype=np.uint32)[:, None] >> places[::-1]
         entries = (digits.astype(np.uint8) % self.psk).reshape(-1, *self.shape)
-        return entries[(self.canonical(entries) == entries).all(axis=(1, 2))]
+        return np.asarray(entries[(self.canonical(entries) == entries).all(axis=(1, 2))])
 
     def canonical(self, entries: Entries) -> Entries:
         """Replace each generator by the first of its class in dictionary order."""

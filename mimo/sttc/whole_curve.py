@@ -80,7 +80,8 @@ def _chances_of_failing(paths: int, grid: range) -> Reals:
     count = (len(grid) + 2 * _REACH) * _STEPS
     ratios_db = np.arange(-len(grid) * _STEPS, count) / _STEPS - _REACH
     chances = gamma_cdf(paths, paths * 10 ** (ratios_db / 10))
-    return chances[np.arange(count)[:, None] + (len(grid) - np.arange(len(grid))) * _STEPS]
+    shifts = (len(grid) - np.arange(len(grid))) * _STEPS
+    return np.take(chances, np.arange(count)[:, None] + shifts)
 
 
 def _failures(code: Code, draws: Draws, grid: range) -> NDArray[np.intp]:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Unpack
 
 from pydantic import Field
 
+from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
 from mimo.microsim.competition import FACTORS, compete, factors
@@ -167,7 +168,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
     curves, gains = test.run(code, [entry.code for entry in rivals])
     entrants = [(label, code, "yours"), *((e.name, e.code, e.provenance) for e in rivals)]
     verdicts = [dict.fromkeys(Gain._fields), *(gain._asdict() for gain in gains)]
-    rows = [
+    rows: list[Row] = [
         {"code": name, "generator": str(each), "snr_db": curve.snr_db, **verdict}
         | {"frames": curve.frames, "provenance": provenance}
         for (name, each, provenance), curve, verdict in zip(entrants, curves, verdicts, strict=True)
