@@ -4,8 +4,10 @@ import math
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from mimo.errors import SpecError
-from mimo.link.sampler import Sampler, draw_block
+from mimo.link.sampler import Draw
 from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
 
@@ -189,6 +191,8 @@ def usual_snr_db(link: Link) -> tuple[float, float]:
         >>> usual_snr_db(Link(30, 60, "bpsk", detnet=True)), usual_snr_db(Link(4, 4, "16qam"))
         ((7, 13), (14, 30))
     """
-    shift = round(10 * math.log10(draw_block(Sampler(link), 0, 0, "train").noise_at_0_db().mean()))
+    ones = np.ones((link.tx, 1))
+    typical = Draw(link, sent=ones, channel=np.eye(link.tx)[..., None], noise=ones)
+    shift = round(10 * math.log10(typical.noise_at_0_db()[0]))
     diversity = max(link.rx - link.tx + 1, 1)
     return 7 + shift, 13 + shift + min(24 // diversity, 10)

@@ -101,7 +101,7 @@ def detnet_train(
         layers: The depth. Default 20 or 90.
         hidden_width: Hidden units for each real unknown. Default 8.
         state_width: Entries of the state v for each real unknown. Default 2.
-        residual: The share of a layer's input kept in its output; the 2017 paper has 0.9. Default 0.
+        residual: The share of a layer's input kept in its output (0.9 in the paper). Default 0.
         steps: Steps of Adam. Default 1000 or 10,000.
         batch: Fresh vectors in a step, over all workers. Default 256 or 5000.
         learning_rate: Adam's peak rate. Default 0.02 or 0.001.
