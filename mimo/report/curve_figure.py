@@ -22,11 +22,13 @@ Axis = Literal["snr", "ebn0"]
 MOST_CURVES = 24
 MOST_MARKERS = 25
 RATE_NAMES = {"ber": "Bit error rate", "fer": "Frame error rate", "ser": "Symbol error rate"}
-QUANTITIES = {"snr": "SNR", "ebn0": "$E_b/N_0$"}
-CONVENTIONS = {
-    "receive": "{} per receive antenna (dB)",
-    "transmit": "{} at the transmitter (dB)",
-    "detnet": "{} in the DetNet convention (dB)",
+AXIS_NAMES = {
+    ("snr", "receive"): "SNR per receive antenna (dB)",
+    ("snr", "transmit"): "Transmit SNR (dB)",
+    ("snr", "detnet"): "SNR in the DetNet convention (dB)",
+    ("ebn0", "receive"): "$E_b/N_0$ per receive antenna (dB)",
+    ("ebn0", "transmit"): "Transmit $E_b/N_0$ (dB)",
+    ("ebn0", "detnet"): "$E_b/N_0$ per receive antenna, in each draw (dB)",
 }
 UPPER_BOUND: dict[str, Any] = {"marker": "v", "linestyle": "", "markersize": 4.6, "mfc": "none"}
 OVERLAY_DASHES = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (6, 2, 1, 2)), (0, (6, 2, 1, 2, 1, 2)))
@@ -145,9 +147,8 @@ def _frame(axes: "Axes", rate: Rate, layout: Layout, convention: str) -> None:
     axes.set_xlim(axes.get_xlim())
     axes.xaxis.set_major_locator(MaxNLocator(9, steps=[1, 2, 4, 5, 10]))
     axes.set_ylabel(RATE_NAMES[rate])
-    quantity = QUANTITIES[layout.axis]
-    own = f"{quantity} (dB), convention: {figures.literal(convention, 2)}"
-    axes.set_xlabel(CONVENTIONS[convention].format(quantity) if convention in CONVENTIONS else own)
+    own = f"{layout.axis}_db, convention: {figures.literal(convention, 2)}"
+    axes.set_xlabel(AXIS_NAMES.get((layout.axis, convention), own))
 
 
 def _overlay_style(number: int, overlay: Overlay) -> dict[str, Any]:

@@ -4,7 +4,6 @@ import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -20,13 +19,13 @@ from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
 from mimo.tables.counts import COUNTS, CURVE_COLUMNS
 from mimo.tables.detection import DETECTION, detection_rates
-from mimo.tables.sttc import STTC_FADE
+from mimo.tables.sttc import STTC, STTC_FADE
 
 Rate = Literal["ber", "fer", "ser"]
 
+BUILT_IN = {table.name: table for table in (STTC, STTC_FADE, DETECTION)}
 NOT_TRAITS = {"curve_id", "label", "snr_db", "ebn0_db", "start", "frames", "seconds", "device"}
 VERSION_TRAITS = ("version", "model_id")
-FILES_AT_ONCE = 64
 
 log = logging.getLogger(__name__)
 
@@ -89,11 +88,11 @@ def open_results(out: str | os.PathLike[str]) -> Folder:
 
 def read_curves(folder: Folder) -> list[Curve]:
     """Read the fade estimates and every table of counts, users' own among them."""
-    names = [entry.base_name for entry in folder.files("") if not entry.is_file]
-    return [curve for name in names for curve in _curves_in(folder, name)]
+    tables = [_curve_table(folder, each.base_name) for each in folder.files("") if not each.is_file]
+    return [curve for table in tables if table for curve in _curves_in(folder, table)]
 
 
-def sound_shards(folder: Folder, table: Table) -> Iterator[tuple[str, pa.Table]]:
+def _sound_shards(folder: Folder, table: Table) -> Iterator[tuple[str, pa.Table]]:
     """Yield a table's files, oldest first. A damaged one is reported and counts as missing."""
 
     def read(name: str) -> pa.Table | DamagedShard:
@@ -103,30 +102,31 @@ def sound_shards(folder: Folder, table: Table) -> Iterator[tuple[str, pa.Table]]
             return error
 
     names = [entry.base_name for entry in list_shards(folder, table.name)]
-    # Threads hide an object store's latency. On a disk they would only contend.
-    with ThreadPoolExecutor(1 if folder.is_local else 16) as pool:
-        for first in range(0, len(names), FILES_AT_ONCE):
-            some = names[first : first + FILES_AT_ONCE]
-            for name, rows in zip(some, list(pool.map(read, some)), strict=True):
-                if isinstance(rows, DamagedShard):
-                    log.warning("%s Until then its rows are left out.", rows)
-                else:
-                    yield name, rows
+    for name, rows in zip(names, folder.map(read, names), strict=True):
+        if isinstance(rows, DamagedShard):
+            log.warning("%s Until then its rows are left out.", rows)
+        else:
+            yield name, rows
 
 
-def _curves_in(folder: Folder, name: str) -> list[Curve]:
-    table = stored_table(folder, name)
-    if table is None or table.key != ("curve_id", "snr_db"):
-        return []
-    is_counted = {*COUNTS, *CURVE_COLUMNS} <= table.columns.keys()
-    if not is_counted and name != STTC_FADE.name:
-        return []
+def _curve_table(folder: Folder, name: str) -> Table | None:
+    """The declaration of a directory's table, if it holds curves."""
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    try:
+        table = stored_table(folder, name)
+    except SpecError:  # Users keep files of their own beside their results.
+        return None
+    is_counted = table and {*COUNTS, *CURVE_COLUMNS} <= table.columns.keys()
+    return table if table and is_counted and table.key == STTC.key else None
 
+
+def _curves_in(folder: Folder, table: Table) -> list[Curve]:
     totals: dict[Point, Row] = {}
     labels: dict[str, str] = {}
     written: dict[str, str] = {}
     covered = {}
-    for shard, rows in sound_shards(folder, table):
+    for shard, rows in _sound_shards(folder, table):
         table.add_up(rows, totals)
         covered[shard] = coverage(table, rows)
         found = dict(zip(rows["curve_id"].to_pylist(), rows["label"].to_pylist(), strict=True))
@@ -139,10 +139,10 @@ def _curves_in(folder: Folder, name: str) -> list[Curve]:
         by_curve[point[0]].append(totals[point])
     described = [each for each in table.columns if each not in {*NOT_TRAITS, *table.sums}]
     measured = ("snr_db", "ebn0_db", "frames", *table.sums, "seconds")
-    estimator = {"estimator": "count" if is_counted else "fade"}
+    estimator = {"estimator": "fade" if table is STTC_FADE else "count"}
     curves = [
         Curve(
-            name,
+            table.name,
             curve_id,
             labels[curve_id],
             {trait: rows[0][trait] for trait in described} | estimator,

@@ -3,15 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from mimo.link.spec import SNR_MEANINGS
 from mimo.report.curves import Curve
 from mimo.sttc.catalogue import entry_named
 from mimo.sttc.code import PSK_NAMES
 
-SNR_MEANINGS = {
-    "receive": "mean received signal power over noise power, per receive antenna",
-    "transmit": "total transmit power over noise power, with the channels' own gains",
-    "detnet": "trace(H'H) / (tx x noise variance) for each draw, as in the DetNet papers",
-}
 CHANNEL_NAMES = {
     "iid": "i.i.d. Rayleigh",
     "detnet": "the detnet link",

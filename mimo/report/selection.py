@@ -72,7 +72,7 @@ def select(
     ]
     if earlier:
         edited = listing(curve.label for curve in earlier)
-        log.info("Using the newest version of %s. --all-versions adds the earlier ones.", edited)
+        log.info("Using the last computed version of %s. --all-versions adds the others.", edited)
     return {curve: label for curve, label in chosen.items() if curve not in earlier}
 
 

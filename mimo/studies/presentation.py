@@ -1,6 +1,5 @@
 """The commands that present stored results. They compute nothing, and are safe beside a run."""
 
-import json
 import logging
 import os
 from collections.abc import Collection, Iterator
@@ -29,6 +28,7 @@ from mimo.report.result import Result
 from mimo.report.selection import LINK_TRAITS, at_snrs, require_rates, select, tell_apart
 from mimo.studies.arguments import Fraction, Location, Many, Snr, as_list
 from mimo.studies.commands import COMMANDS
+from mimo.studies.records import read_records
 from mimo.studies.study import checked
 from mimo.studies.study_steps import Step
 
@@ -229,12 +229,10 @@ def write_report(*, file: Location | None = None, out: Location = "results") -> 
 
 
 def _runs(folder: Folder) -> Iterator[Run]:
-    for name in folder.names("runs"):
-        document = json.loads(folder.read(f"runs/{name}"))
-        arguments = document["step"][0]
+    for _, arguments, record in read_records(folder):
         command = arguments.pop("command")
         line = str(Step(command, arguments)) if command in COMMANDS else f"mimo.{command}(...)"
-        yield Run(command, line, document["record"])
+        yield Run(command, line, record)
 
 
 def _choose(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mimo.batch.job import Row
-from mimo.report.descriptions import SNR_MEANINGS
+from mimo.link.spec import SNR_MEANINGS
 from mimo.report.page.markup import Column, Section, folded, notes, table, tag
 
 MOST_UNFOLDED = 12

@@ -1,0 +1,164 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib import rc_context
+
+import mimo
+from mimo.errors import SpecError
+from mimo.report.curve_figure import MOST_CURVES
+from mimo.report.figures import line_style
+
+
+def legend_of(figure):
+    return [text.get_text() for text in (figure.axes[0].get_legend() or figure.legends[0]).texts]
+
+
+def drawn(axes, **style):
+    """The points of the lines that have some style."""
+    lines = [line for line in axes.lines if all(line.properties()[k] == style[k] for k in style)]
+    points = np.concatenate([line.get_xydata() for line in lines])
+    return points[np.isfinite(points[:, 1])]
+
+
+def test_points_bands_and_upper_bounds_lie_where_the_numbers_say(results):
+    results.code(errors={0: 500, 10: 50, 20: 0})
+    table = mimo.load()
+    figure = mimo.plot(rate="fer", file="a.svg").figure
+    [axes] = figure.axes
+    np.testing.assert_allclose(drawn(axes, marker="o"), [[0, 0.5], [10, 0.05]])
+    np.testing.assert_allclose(drawn(axes, marker="v"), [[20, 1 - 0.025 ** (1 / 1000)]])
+    band = axes.collections[0].get_paths()[0].vertices
+    assert set(band[:, 1]) == {*table.fer_low[:2], *table.fer_high[:2]}
+    assert axes.get_ylim()[0] == pytest.approx(1e-3)
+    assert axes.get_xlabel() == "SNR per receive antenna (dB)"
+    assert legend_of(figure) == ["tarokh-4", "no errors: upper bound"]
+
+
+def test_estimates_without_an_interval_are_hollow(results):
+    results.fade("deep", {10: 1e-3}, carriers=10)
+    figure = mimo.plot(rate="fer", floor=1e-9, file="a.svg").figure
+    np.testing.assert_allclose(drawn(figure.axes[0], markerfacecolor="white"), [[10, 1e-3]])
+    assert figure.axes[0].get_ylim()[0] == 1e-9
+
+
+def test_theory_moves_to_the_ebn0_axis_with_its_curve(results):
+    results.detector(errors={0: 70, 10: 12, 20: 1}, tx=1, rx=1, modulation="bpsk")
+    figure = mimo.plot(axis="ebn0", theory="zf", intervals=False, file="a.svg").figure
+    [axes] = figure.axes
+    assert drawn(axes, marker="o")[:, 0].tolist() == [-3, 7, 17]
+    ebn0_db, ber = drawn(axes, color="black").T
+    snr = 10 ** ((ebn0_db + 3) / 10)
+    np.testing.assert_allclose(ber, (1 - np.sqrt(snr / (1 + snr))) / 2)
+    assert "E_b/N_0" in axes.get_xlabel()
+    assert not axes.collections
+
+
+def test_each_link_gets_its_own_theory_and_is_named_in_the_legend(results):
+    results.code("a")
+    results.code("b", rx=2)
+    made = mimo.plot(rate=["fer", "ber"], theory=["outage", "alamouti"], file="a.svg")
+    assert legend_of(made.figure) == [
+        *("a (rx=1)", "b (rx=2)", "outage, 2x1, 2 bit/s/Hz", "outage, 2x2, 2 bit/s/Hz"),
+        *("Alamouti, 2x1 QPSK", "Alamouti, 2x2 QPSK"),
+    ]
+
+
+def test_a_model_is_named_as_our_variant_beside_the_notebook(results):
+    results.detnet("results/models/detnet-shared-0123456789abcdef.npz", {8: 300, 9: 90}, 1000)
+    figure = mimo.plot(notebook=True, file="a.svg").figure
+    assert legend_of(figure)[:2] == ["detnet-shared, our own variant", "KIT notebook: DetNet"]
+    assert "DetNet convention" in figure.axes[0].get_xlabel()
+
+
+def test_users_text_is_drawn_as_it_is_unless_it_is_declared_mathematics(results):
+    results.code(r"_a $\nonsense$ <b>")
+    with rc_context({"text.usetex": True, "svg.fonttype": "none"}):
+        mimo.plot(title="$5 & $6", file="a.svg")
+    text = Path("a.svg").read_text()
+    assert r">_a $\nonsense$ &lt;b&gt;</text>" in text
+    assert ">$5 &amp; $6</text>" in text
+    typeset = mimo.plot("_a*", label=r"$\alpha$", math=True, file="a.svg")
+    assert legend_of(typeset.figure) == [r"$\alpha$"]
+    with pytest.raises(SpecError, match="Cannot typeset"):
+        mimo.plot("_a*", label=r"$\nonsense$", math=True)
+
+
+def test_letters_that_the_fonts_lack_are_reported_once(results, cli):
+    results.code("\u4e2d\u6587")
+    assert cli("plot", "--file", "a.svg").stderr.count("fonts lack") == 1
+
+
+def test_no_two_curves_look_alike_without_colour():
+    styles = map(line_style, range(MOST_CURVES))
+    assert len({(style["marker"], style["linestyle"]) for style in styles}) == MOST_CURVES
+
+
+def test_a_long_legend_goes_below_and_stays_on_the_page(results):
+    for seed in range(10):
+        results.code("a rather long name " * (1 + seed % 3), seed=seed)
+    figure = mimo.plot(file="a.png").figure
+    figure.draw_without_rendering()
+    box = figure.legends[0].get_window_extent()
+    assert figure.bbox.contains(*box.p0)
+    assert figure.bbox.contains(*box.p1)
+    assert box.y1 < figure.axes[0].get_tightbbox().y0
+    assert figure.get_figwidth() == 3.5
+
+
+@pytest.mark.parametrize(
+    ("kind", "start"), [("pdf", b"%PDF"), ("svg", b"<?xml"), ("png", b"\x89PNG")]
+)
+def test_equal_results_give_equal_bytes(results, monkeypatch, kind, start):
+    results.code()
+    contents = []
+    for date in ("1000000000", "2000000000"):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", date)
+        contents.append(Path(mimo.plot(file=f"a.{kind}").file).read_bytes())
+    assert contents[0] == contents[1]
+    assert contents[0].startswith(start)
+    assert b"/Type3" not in contents[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "--where snr_convention="),
+        (["--axis", "ebn0"], "cannot share an axis"),
+        (["--where", "table=sttc"], "a figure holds 24"),
+        (["zf", "--theory", "outage"], "--rate fer"),
+        (["net", "--theory", "zf"], "does not describe"),
+        (["zf", "--theory", "zf"], "at least as many"),
+        (["zf", "--notebook"], "drop --notebook"),
+        (["zf", "--file", "a.jpg"], ".pdf, .svg, .png"),
+        (["zf", "--width", "0"], "--width"),
+    ],
+)
+def test_a_misleading_or_impossible_figure_is_refused(results, cli, arguments, message):
+    results.detnet("net", {8: 300}, 1000)
+    results.detector(tx=8)
+    for seed in range(25):
+        results.code(seed=seed)
+    refused = cli("plot", *arguments)
+    assert refused.exit_code == 2
+    assert message in refused.stderr
+    assert not Path("results/curves.pdf").exists()
+
+
+def test_all_four_commands_are_steps_of_a_study_file(results, cli):
+    results.code()
+    results.code(rx=2)
+    Path("results").rename("kept")
+    Path("paper.toml").write_text(
+        'out = "kept"\n'
+        '[[step]]\ncommand = "show"\ntarget = 0.1\nrate = "fer"\n'
+        '[[step]]\ncommand = "plot"\ncurves = ["tarokh-4"]\nwhere = ["rx=2"]\nfile = "a.svg"\n'
+        '[[step]]\ncommand = "export"\nfile = ["a.csv", "a.tex"]\n'
+        '[[step]]\ncommand = "report"\n'
+    )
+    files = [Path(name) for name in ("a.svg", "a.csv", "a.tex", "kept/report.html")]
+    assert cli("run", "paper.toml", "--dry-run").exit_code == 0
+    assert not any(file.exists() for file in files)
+    ran = cli("run", "paper.toml")
+    assert ran.exit_code == 0, ran.stderr
+    assert all(file.exists() for file in files)
