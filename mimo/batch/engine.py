@@ -88,13 +88,6 @@ class Engine:
         self._begin("work on Ray")
         self.runtime.require(self.placement, cpus, gpus)
 
-    def require_shared_folder(self) -> None:
-        """After `require`, refuse a results folder that some machine of the cluster cannot see."""
-        if not self.runtime.is_private:
-            from mimo.batch.nodes import require_shared
-
-            require_shared(self.folder)
-
     def flush(self) -> None:
         """Write all rows that are still in memory."""
         for store in self._stores.values():

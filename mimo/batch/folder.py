@@ -1,5 +1,6 @@
 """A results folder, on a disk or in object storage."""
 
+import copy
 import logging
 import os
 import secrets
@@ -33,7 +34,9 @@ def _locate(location: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
         filesystem, path = fs.FileSystem.from_uri(text)
     except (OSError, ValueError) as error:
         raise SpecError(f"Cannot open {text}: {error}. Use a path or s3://bucket/name.") from error
-    return filesystem, path.rstrip("/")
+    # A copy has Python's default of three attempts at a request, where the original would make
+    # thirty, and so take minutes to report a server that is not there.
+    return copy.copy(filesystem), path.rstrip("/")
 
 
 def _read(filesystem: fs.FileSystem, path: str) -> bytes:

@@ -14,7 +14,7 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 
 from mimo.batch.job import Job
-from mimo.batch.nodes import pickle_with_code
+from mimo.batch.pickling import pickle_with_code
 from mimo.batch.placement import Placement
 from mimo.batch.runtime import Runtime
 from mimo.batch.tasks import Backlog, Outcome, Task, perform

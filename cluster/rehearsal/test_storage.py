@@ -1,0 +1,72 @@
+"""Faults of the disk and of S3. The driver runs on the laptop, with no Ray."""
+
+import pytest
+
+from cluster.rehearsal.store import BUCKET
+from tests.faults.dice import FRAMES, clean_counts, printed_counts, stored_counts
+from tests.faults.processes import wait_until
+
+DICE = "exec python jobs/dice.py --backend=inline --seconds-per-block=0.001 --task-seconds=0.02"
+
+
+@pytest.fixture(autouse=True)
+def _leave_no_task_held(laptop):
+    yield
+    laptop.release_tasks()
+
+
+def test_a_full_disk_is_named_and_a_rerun_with_room_recovers(laptop):
+    laptop.run("mkdir small; mount -t tmpfs -o size=24k none small")
+    failed = laptop.run(f"{DICE} --out=small/results --task-seconds=0", expect=1)
+    assert "Cannot write small/results/" in failed.stderr
+    assert "No space left on device" in failed.stderr
+    kept = laptop.run("ls small/results/dice").stdout.split()
+
+    laptop.run("mount -o remount,size=10m small")
+    rerun = laptop.run(f"{DICE} --out=small/results")
+    laptop.run("cp -r small/results grown")
+    assert printed_counts(rerun.stdout) == stored_counts(laptop.home / "grown") == clean_counts()
+    assert kept
+    assert all((laptop.home / "grown/dice" / name).exists() for name in kept)
+
+
+def test_a_run_outlasts_a_restart_of_the_s3_server(laptop, store):
+    laptop.run(f"{DICE} --out={BUCKET}/restart --frames={FRAMES // 2}")
+    laptop.hold_tasks()
+    driver = laptop.start(f"{DICE} --out={BUCKET}/restart")
+    laptop.wait_for_tasks(driver)
+
+    store.host.kill()
+    try:
+        laptop.release_tasks()
+        wait_until(lambda: "Trying again" in driver.stderr, "the driver's notice", driver)
+    finally:
+        store.restart()
+
+    assert printed_counts(driver.finish().stdout) == clean_counts()
+    assert stored_counts(store.fetch("restart")) == clean_counts()
+
+
+def test_on_s3_a_live_driver_keeps_a_second_out_and_a_killed_one_does_not(laptop, store):
+    command = f"{DICE} --out={BUCKET}/rivals"
+    laptop.run(f"{command} --frames={FRAMES // 2}")
+    laptop.hold_tasks()
+    first = laptop.start(command)
+    laptop.wait_for_tasks(first)
+    assert f"Another run is writing to {BUCKET}/rivals/dice" in laptop.run(command, 1).stderr
+
+    (held,) = (laptop.home / "traps").glob("held-*")
+    laptop.run(f"kill -KILL {held.name.rpartition('-')[2]}")
+    laptop.release_tasks()
+    assert printed_counts(laptop.run(command).stdout) == clean_counts()
+    assert stored_counts(store.fetch("rivals")) == clean_counts()
+
+
+@pytest.mark.usefixtures("store")
+@pytest.mark.parametrize(
+    ("setting", "out"),
+    [("", "s3://no-such-bucket/results"), ("AWS_SECRET_ACCESS_KEY=wrong", f"{BUCKET}/results")],
+)
+def test_a_wrong_bucket_or_key_is_refused_before_any_work(laptop, setting, out):
+    refused = laptop.run(f"{setting} mimo sttc simulate tarokh-4 --out {out}", expect=2)
+    assert f"Cannot write to {out}" in refused.stderr
