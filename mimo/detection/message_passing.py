@@ -49,7 +49,8 @@ class ExpectationPropagation(Baseline):
     Each level's prior is a Gaussian of precision lambda and mean gamma / lambda. An iteration takes
     the unbiased LMMSE estimate t under these priors, and the mean m and variance v of the true
     level given t. It then moves each prior towards the one that would give m and v, unless that
-    one's precision is negative.
+    one's precision is negative. As in Sionna, the priors start with the sample variance of the
+    levels, which is a little wider than their energy and makes a few percent fewer errors.
 
     Attributes:
         damping: The share of its old value that a prior keeps.
@@ -66,7 +67,8 @@ class ExpectationPropagation(Baseline):
         gram, matched, ridge = reception.gram(), reception.matched(), reception.ridge()
         xp = namespace(matched)
         least_variance = 1e-6 * constellation.amplitude**2
-        lam, gamma = xp.full_like(matched, 1 / constellation.energy), xp.zeros_like(matched)
+        start = (1 - 1 / constellation.size) / constellation.energy
+        lam, gamma = xp.full_like(matched, start), xp.zeros_like(matched)
         prior_mean, residual = gamma, matched
         for left in reversed(range(self.iterations)):
             values, spread, gain = algebra.solve(gram, lam * noise + ridge, residual)

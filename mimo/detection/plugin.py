@@ -153,8 +153,8 @@ class Plugin(Detector):
             problem = f"shape {symbols.shape}, not (batch, tx) = {shape}"
         elif symbols.dtype.kind not in ("ifc" if link.modulation == "bpsk" else "c"):
             problem = f"{symbols.dtype} values, not estimates of {link.modulation} symbols"
-        elif np.isnan(symbols).any():
-            problem = "NaN, which is near no symbol"
+        elif not np.isfinite(symbols).all():
+            problem = "NaN or infinity, which is near no symbol"
         else:
             return symbols.reshape(shape)
         raise _BadEstimates(f"Detector '{self.name}' returned {problem}.")

@@ -25,7 +25,7 @@ class KBest(Baseline):
     k: int = 64
 
     def decide(self, reception: Reception) -> Decision:
-        from mimo.detection.tree_kernels import k_best
+        from mimo.detection.k_best import k_best
 
         link = reception.link
         loading = reception.ridge()
@@ -51,15 +51,11 @@ class MaximumLikelihood(Baseline):
     nodes: int = 1_000_000
 
     def decide(self, reception: Reception) -> Decision:
-        from mimo.detection.tree_kernels import sphere_decode
+        from mimo.detection.sphere import sphere_decode
 
         constellation = reception.link.constellation
-        import os
-
-        loading = (
-            reception.ridge()
-            + reception.noise_variance * float(os.environ.get("LOAD", 1)) / constellation.energy
-        )
+        # Half the MMSE loading visited the fewest nodes, over links from 4x3 to 60x120.
+        loading = reception.ridge() + reception.noise_variance / (2 * constellation.energy)
         problem = _frames_first(reception, loading)
         estimates, bounded = sphere_decode(*problem, constellation, self.nodes)
         return Decision(estimates.T, bounded)

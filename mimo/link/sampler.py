@@ -157,5 +157,5 @@ def block_size(link: Link) -> int:
 
     It is an odd number of groups, since a power of two would put a matrix in a few cache sets.
     """
-    most = min(8000 // link.tx, 170_000 // link.tx**2, 2_000_000 // (link.tx * link.rx))
+    most = min(400_000 // link.tx**2, 800_000 // (link.tx * link.rx))
     return GROUP * max(min(most // GROUP, 125) - 1 | 1, 1)

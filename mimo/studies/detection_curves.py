@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from mimo.batch.job import Job, Point, Row
 from mimo.detection.detector import VERSION, Detector
 from mimo.errors import SpecError
-from mimo.link.sampler import block_size
+from mimo.link.sampler import GROUP, block_size
 from mimo.link.snr import parse_snr
 from mimo.link.spec import Link
 from mimo.report.result import Rows
@@ -36,7 +36,9 @@ class DetectOptions(LinkFlags, RunOptions, total=False):
 
 def curve_id(link: Link, detector: Detector, seed: int) -> str:
     """Hash all that changes a curve's counts."""
-    return fingerprint(VERSION, link.key, seed, detector.kind, detector.settings, detector.version)
+    return fingerprint(
+        VERSION, link.key, seed, detector.version or detector.kind, detector.settings
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,9 @@ class DetectionJob(Job):
 
     @property
     def block(self) -> int:  # type: ignore[override]
-        return block_size(self.link)
+        whole = any(detector.needs_whole_blocks for detector in self.detectors.values())
+        # Drawing a block twice costs little, and a slow search may take a minute over one.
+        return block_size(self.link) if whole else GROUP
 
     @cached_property
     def curves(self) -> dict[str, str]:

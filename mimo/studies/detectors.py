@@ -3,11 +3,12 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mimo.detection.baselines import BASELINES, parse_baseline
 from mimo.detection.detector import Decide, Detector
+from mimo.detection.plugin import Plugin
 from mimo.errors import MissingModel, SpecError
 from mimo.link.spec import Link
 from mimo.studies.models import Model, load_model, names_model
@@ -54,7 +55,7 @@ def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:
             while label in found:
                 number += 1
                 label = f"{detector.kind} #{number}"
-        found[label] = detector
+        found[label] = replace(detector, name=label) if isinstance(detector, Plugin) else detector
     if not found:
         raise SpecError(f"Name at least one detector, such as {', '.join(BASELINES)}.")
     return found

@@ -17,9 +17,15 @@ from mimo.studies.plugin_sources import LiveObject, Source, Sources, add, gather
 
 def plugin_from_object(target: Any) -> Plugin:
     """Wrap a function, a class or a callable object."""
-    inner = target.func if isinstance(target, partial) else target
-    name = getattr(inner, "__name__", type(inner).__name__)
-    return Plugin(name, LiveObject(target), fingerprint(code_hash(target)))
+    return Plugin(_name_of(target), LiveObject(target), fingerprint(code_hash(target)))
+
+
+def _name_of(target: Any) -> str:
+    """The results folder takes a new version of one name for an edit, so a sweep needs several."""
+    if isinstance(target, partial):
+        plain = {k: v for k, v in target.keywords.items() if isinstance(v, int | float | str)}
+        return f"{_name_of(target.func)}({', '.join(f'{k}={v}' for k, v in plain.items())})"
+    return str(getattr(target, "__name__", type(target).__name__))
 
 
 def plugin_from_text(text: str) -> Plugin:
@@ -71,7 +77,7 @@ def _describe(text: str, supplier: Sources) -> Plugin:
     texts = [source.text for source in supplier.sources.values()]
     if supplier.module not in supplier.sources and inspect.getsourcefile(module):
         texts.append(Path(inspect.getfile(module)).read_bytes())  # It is installed.
-    version = fingerprint(*texts, code_hash(target), str(vars(module).get("__version__")))
+    declared = str(vars(module).get("__version__"))
     return Plugin(
-        f"{supplier.module.removeprefix('_plugin_')}:{supplier.attribute}", supplier, version
+        text, supplier, fingerprint(*texts, supplier.attribute, code_hash(target), declared)
     )
