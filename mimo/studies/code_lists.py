@@ -43,14 +43,15 @@ def resolve_codes(codes: object, psk: int | None = None) -> dict[str, Code]:
 
 def resolve_code(code: object, psk: int | None = None) -> tuple[str, Code]:
     """Parse exactly one code, and return its label with it."""
-    first, *others = resolve_codes(code, psk).items()
+    (label, parsed), *others = resolve_codes(code, psk).items()
     if others:
         raise SpecError(f"{code} holds {len(others) + 1} codes, where one is needed. Pick one.")
-    return first
+    # Two files may give their codes the same name, so the file's own name is the safer label.
+    return (str(code) if isinstance(code, str | Path) and not entry_named(label) else label), parsed
 
 
 def _items(codes: Any) -> Iterable[object]:
-    return codes if _depth(codes) not in (0, 1, 2) else [codes]
+    return [codes] if _depth(codes) in (0, 1, 2) else codes
 
 
 def _depth(value: Any) -> int | None:

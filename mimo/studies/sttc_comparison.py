@@ -198,25 +198,20 @@ def _refuse_under_paper_rule(**options: object) -> None:
 
 def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: int) -> Comparison:
     snr_db, codes = parse_snr(PAPER_SNR), dict([first, second])
-    if len(codes) == 1 and first != second:
-        raise SpecError(f"Two different codes are named {first[0]!r}. Rename one of them.")
     job = CountJob(codes, link, snr_db, seed)
     totals = active_engine().totals(job, frames)
     curves = [[totals[job.curve_id(code), snr] for snr in snr_db] for _, code in (first, second)]
     ours, theirs = factors([[p["bit_errors"] / p["bits"] for p in c] for c in curves], snr_db)
     # The coin belongs to the pair, not to its order.
     coin = (block_rng(seed, "sttc compare", stream="coin").random() < 0.5) == (first < second)
-    deciding = next(
-        (
-            f"{name}, {a:.3g} against {b:.3g}"
-            for name, a, b in zip(FACTORS, ours, theirs, strict=True)
-            if a != b
-        ),
-        "a coin, since all three factors are equal",
-    )
+    scores = zip(FACTORS, ours, theirs, strict=True)
+    differences = (f"{name}, {a:.3g} against {b:.3g}" for name, a, b in scores if a != b)
+    deciding = next(differences, "a coin, since all three factors are equal")
     return Comparison(
         "first" if compete(ours, theirs, coin) else "second",
-        *(math.nan, math.nan, math.nan),
+        gain_db=math.nan,
+        gain_low=math.nan,
+        gain_high=math.nan,
         frames=frames,
         first=first[0],
         second=second[0],

@@ -11,7 +11,7 @@ from mimo.batch.meter import LOG_SECONDS, describe
 from mimo.report.comparison import SNR_MEANING, decibels
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
-from mimo.stats.paired import Crossing, Gain, paired_gain
+from mimo.stats.paired import Crossing, paired_gain
 from mimo.sttc.catalogue import Entry, entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.link import Fading, Link
@@ -60,10 +60,8 @@ def sttc_search(
         finalists: How many codes to measure again on fresh draws, and report.
         seed: Chooses the draws and the path of a local search.
     """
-    family, target = (
-        Family.of_size(psk, tx, states),
-        Target.chosen(Link(rx, length, fading), fer, ber),
-    )
+    family = Family.of_size(psk, tx, states)
+    target = Target.chosen(Link(rx, length, fading), fer, ber)
     racing, fresh = Gauge(target, seed, "train", groups=1), Gauge(target, seed, "confirm")
 
     def measure(codes: Sequence[Code], frames: int) -> list[float]:
@@ -77,12 +75,13 @@ def sttc_search(
 
     name = fingerprint(racing.id, family.tx, family.memories, candidates, finalists)
     labelled = [("finalist", code) for code in found] + [(e.name, e.code) for e in rivals]
-    records = [_record(name, racing, "candidate", each) for each in race.standings.values()] + [
+    records = [_record(name, racing, "candidate", each) for each in race.standings.values()]
+    records += [
         _record(name, fresh, label, Standing(code, curves[code].frames, curves[code].snr_db))
         for label, code in labelled
     ]
-    if not active_engine().folder.exists(f"{STTC_SEARCH.name}/{name}.parquet"):
-        active_engine().put(STTC_SEARCH, name, records)
+    if not (engine := active_engine()).folder.exists(f"{STTC_SEARCH.name}/{name}.parquet"):
+        engine.put(STTC_SEARCH, name, records)
 
     title = (
         f"{states}-state {PSK_NAMES[psk]} codes for {tx} tx: the SNR needed for {target} with "
@@ -99,10 +98,8 @@ def _run_heats(race: Race, candidates: int, finalists: int, seed: int) -> str:
     started = logged = time.monotonic()
     for leader in race.evolve(candidates, seed):
         if (now := time.monotonic()) - logged > LOG_SECONDS:
-            logged, progress = (
-                now,
-                describe(len(race.standings), candidates, "codes", now - started),
-            )
+            logged = now
+            progress = describe(len(race.standings), candidates, "codes", now - started)
             log.info("%s; %s leads at %.2f dB", progress, leader.code, leader.snr_db)
     return f"A local search tried {len(race.standings):,} of {race.family.size:.3g} codes."
 
@@ -131,14 +128,10 @@ def _results(
             row |= {"rival_snr_db": curves[rivals[0].code].snr_db, **gain._asdict()}
         rows.append(row)
 
-    columns = [
-        "generator",
-        "snr_db",
-        *(["rival", *Gain._fields[1:]] if rivals else ["snr_low", "snr_high"]),
-    ]
+    shown = ["rival", "gain_db", "gain_low", "gain_high"] if rivals else ["snr_low", "snr_high"]
     notes = [
         f"The intervals hold together with {CONFIDENCE:.0%} confidence. {SNR_MEANING}",
         "The catalogue, on the same frames:" if rivals else "The catalogue has none of this size.",
         *(f"  {decibels(curves[e.code].snr_db)} dB  {e.name}: {e.provenance}" for e in rivals),
     ]
-    return Rows(rows, columns, title, notes)
+    return Rows(rows, ["generator", "snr_db", *shown], title, notes)
