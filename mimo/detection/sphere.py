@@ -11,21 +11,24 @@ from mimo.jit import kernel
 from mimo.link.constellation import Constellation
 from mimo.link.lanes import WIDTH, groups_of, load, store
 
-_SWEEPS = 3
-
 
 def sphere_decode(
-    gram: Doubles, loading: Doubles, matched: Doubles, constellation: Constellation, nodes: int
+    gram: Doubles,
+    loading: Doubles,
+    matched: Doubles,
+    slopes: Doubles,
+    constellation: Constellation,
+    nodes: int,
 ) -> tuple[Doubles, NDArray[np.bool_]]:
     """Return each frame's most likely x, and whether the search ran out of nodes.
 
-    The loading changes only the speed: its effect on the cost is taken out again.
+    The loading d and the slopes b change only the speed: see `_search`.
     """
     size, chunks = matched.shape[1], groups_of(matched.shape[1])
     decided, bounded = np.empty_like(matched), np.empty(len(matched), np.bool_)
     levels = np.array(constellation.levels, np.float64)
     scratch = zeros(size + 2, chunks), zeros(size, chunks), zeros(size, chunks)
-    _search(gram, loading, matched, levels, nodes, scratch, decided, bounded)
+    _search(gram, loading, matched, slopes, levels, nodes, scratch, decided, bounded)
     return decided, bounded
 
 
@@ -34,6 +37,7 @@ def _search(
     gram: Any,
     loading: Any,
     matched: Any,
+    slopes: Any,
     levels: Any,
     most_nodes: int,
     scratch: Any,
@@ -44,26 +48,26 @@ def _search(
 
     For any b and loading d, |y - Hx|^2 = |u - Rx|^2 + sum(2 b_i x_i - d_i x_i^2) + constant, where
     R'u = z + b. Each term of the sum, less its minimum over the levels, is a toll on one branch.
-    With b from the box relaxation, the constant takes up much of the noise, which shrinks the
+    With a good b, the constant takes up much of the noise, which shrinks the
     sphere, and the tolls cut off wrong branches as soon as they are entered.
     """
     work, columns, paths = scratch
     (frames, size), count = matched.shape, len(levels)
     flat_columns, flat_paths = columns.reshape(size, -1), paths.reshape(size, -1)
     order, taken = np.empty(size, np.int64), np.empty(size)
-    target, slopes, bias = np.empty(size), np.empty(size), np.empty(size)
+    target, bias = np.empty(size), np.empty(size)
     tolls, costs = np.empty((size, count)), np.empty((size, count))
     for frame in range(frames):
-        _box_multipliers(gram[frame], loading[frame], matched[frame], levels[-1], target, slopes)
         for i in range(size):
-            target[i], bias[i] = matched[frame, i] + slopes[i], abs(slopes[i])
+            target[i], bias[i] = matched[frame, i] + slopes[frame, i], abs(slopes[frame, i])
         factorise(gram[frame], loading[frame], target, bias, 1.0, work, order)
         copy_columns(work, order, flat_columns)
         for k in range(size):
             flat_paths[size - 1, k], least = target[k], math.inf
             for child in range(count):
                 level = levels[child]
-                tolls[k, child] = level * (2 * slopes[order[k]] - loading[frame, order[k]] * level)
+                i = order[k]
+                tolls[k, child] = level * (2 * slopes[frame, i] - loading[frame, i] * level)
                 least = min(least, tolls[k, child])
             for child in range(count):
                 tolls[k, child] -= least
@@ -91,27 +95,3 @@ def _search(
                     decided[frame, order[i]] = taken[i]
             k += 1
         bounded[frame] = k < size
-
-
-@kernel
-def _box_multipliers(
-    gram: Any, loading: Any, matched: Any, edge: float, relaxed: Any, slopes: Any
-) -> None:
-    """Write the cost's half gradient where x, relaxed to |x_i| <= edge, presses on the box.
-
-    A few sweeps of coordinate descent are enough, since any values keep the search exact.
-    """
-    size = len(matched)
-    for i in range(size):
-        relaxed[i], slopes[i] = 0.0, -matched[i]
-    for _ in range(_SWEEPS):
-        for i in range(size):
-            step = (slopes[i] + loading[i] * relaxed[i]) / (gram[i, i] + loading[i])
-            move = min(max(relaxed[i] - step, -edge), edge) - relaxed[i]
-            if move:
-                relaxed[i] += move
-                for j in range(size):
-                    slopes[j] += move * gram[i, j]
-    for i in range(size):
-        slope = slopes[i] + loading[i] * relaxed[i]
-        slopes[i] = slope if abs(relaxed[i]) >= edge * (1 - 1e-9) and slope * relaxed[i] < 0 else 0

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mimo.detection import algebra
 from mimo.detection.detector import Baseline, Decision
 from mimo.detection.reception import Reception
 
@@ -31,7 +32,7 @@ class KBest(Baseline):
         loading = reception.ridge()
         if link.dimensions > link.rx * (1 if link.detnet else 2):
             loading = loading + reception.noise_variance / link.constellation.energy
-        problem = _frames_first(reception, loading)
+        problem = _frames_first(reception, loading, reception.matched())
         return Decision(k_best(*problem, link.constellation, self.k).T)
 
 
@@ -54,19 +55,34 @@ class MaximumLikelihood(Baseline):
         from mimo.detection.sphere import sphere_decode
 
         constellation = reception.link.constellation
-        # Half the MMSE loading visited the fewest nodes, over links from 4x3 to 60x120.
-        loading = reception.ridge() + reception.noise_variance / (2 * constellation.energy)
-        problem = _frames_first(reception, loading)
+        # A quarter of the MMSE loading was about the fastest, over links from 6x4 to 60x120.
+        loading = reception.ridge() + reception.noise_variance / (4 * constellation.energy)
+        problem = _frames_first(
+            reception, loading, reception.matched(), _slopes(reception, loading)
+        )
         estimates, bounded = sphere_decode(*problem, constellation, self.nodes)
         return Decision(estimates.T, bounded)
 
 
-def _frames_first(reception: Reception, loading: NDArray[Any]) -> list[NDArray[np.float64]]:
-    """Return G, the loading and z in double precision, with each frame's values together."""
+def _slopes(reception: Reception, loading: NDArray[Any]) -> Any:
+    """Return the sphere decoder's b: one step of dual ascent on min |y - Hx|^2 over a box.
+
+    b pushes each linear estimate that lies beyond the outermost levels back towards them. The
+    step's length maximises the lower bound that b gives, so that is never worse than with b = 0.
+    """
+    gram, edge = reception.gram(), reception.link.constellation.levels[-1]
+    estimates, variances, _ = algebra.solve(gram, loading, reception.matched())
+    shortfall = estimates.clip(-edge, edge) - estimates
+    direction = shortfall / variances
+    curvature = (direction * algebra.solve(gram, loading, direction).values).sum(0)
+    return direction * ((direction * shortfall).sum(0) / curvature.clip(1e-30))
+
+
+def _frames_first(reception: Reception, *vectors: NDArray[Any]) -> list[NDArray[np.float64]]:
+    """Return G and the vectors in double precision, with each frame's values together."""
 
     def turn(values: NDArray[Any]) -> NDArray[np.float64]:
         return np.ascontiguousarray(np.moveaxis(values, -1, 0), np.float64)
 
     gram = reception.gram()
-    turned = reception.of_channel.get("gram by frame", lambda: turn(gram))
-    return [turned, turn(loading), turn(reception.matched())]
+    return [reception.of_channel.get("gram by frame", lambda: turn(gram)), *map(turn, vectors)]

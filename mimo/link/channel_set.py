@@ -43,7 +43,9 @@ class ChannelSet:
                 f"{np.count_nonzero(~finite)} of the {len(finite)} channels hold NaN or infinity, "
                 f"first the one at index {finite.argmin()}. Remove them from the file."
             )
-        powers = np.square(np.abs(matrices), dtype=np.float64).mean(axis=(1, 2), keepdims=True)
+        powers = np.square(matrices.real, dtype=np.float64, order="C")
+        powers += np.square(matrices.imag, dtype=np.float64)
+        powers = powers.mean(axis=(1, 2), keepdims=True)
         power = powers if normalize == "each" else powers.mean()
         if np.any(power == 0):
             raise SpecError(

@@ -3,8 +3,6 @@
 import io
 import os
 import re
-import zipfile
-import zlib
 from itertools import permutations
 from typing import Any
 
@@ -68,13 +66,18 @@ def _read_arrays(path: str) -> dict[str, NDArray[Any]]:
     suffix = path.lower().rpartition(".")[2]
     if suffix not in ("npy", "npz", "mat"):
         raise SpecError(f"'{path}' is not a .npy, .npz or .mat file. Save the channels as one.")
-    file = io.BytesIO(read_file(path))
+    try:
+        file = io.BytesIO(read_file(path))
+    except FileNotFoundError:
+        raise SpecError(f"There is no file '{path}'. Check the path of --channels.") from None
+    except OSError as error:
+        raise SpecError(f"Cannot read the channels in '{path}': {error}.") from error
     try:
         if suffix == "mat":
             return _read_matlab(file)
         loaded = np.load(file, allow_pickle=False)
         return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, OSError, EOFError, IndexError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # The three readers meet broken bytes with a dozen kinds.
         raise SpecError(
             f"'{path}' is not a whole .{suffix} file of numeric arrays (pickled objects are never "
             "loaded). Save the channels again as one plain array."
@@ -86,8 +89,6 @@ def _read_matlab(file: io.BytesIO) -> dict[str, NDArray[Any]]:
 
     try:
         return _flatten(scipy.io.loadmat(file))
-    except scipy.io.matlab.MatReadError as error:
-        raise ValueError(error) from error
     except NotImplementedError:  # SciPy's way of saying v7.3, which is HDF5.
         import h5py
 
