@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from mimo.link.constellation import Constellation
 
 
-def diversity_ber(order: float, alphabet: Constellation, snr_db: ArrayLike) -> NDArray[np.float64]:
+def diversity_ber(order: int, alphabet: Constellation, snr_db: ArrayLike) -> NDArray[np.float64]:
     """The BER when a symbol's SNR is snr X, with X a standard Gamma variate of the given order.
 
     Noise crosses a decision boundary at distance d (in units of the symbol's root mean square)
@@ -48,12 +48,8 @@ def mrc_ber(tx: int, rx: int, alphabet: Constellation, snr_db: ArrayLike) -> NDA
 
 
 def zf_ber(tx: int, rx: int, alphabet: Constellation, snr_db: ArrayLike) -> NDArray[np.float64]:
-    """Zero forcing, for rx >= tx: each other stream costs one order of diversity.
-
-    A BPSK stream is real, so nulling it in the real-valued model costs only half an order.
-    """
-    order = rx - (tx - 1) * alphabet.components / 2
-    return diversity_ber(order, alphabet, _per_antenna(snr_db, tx))
+    """Zero forcing, for rx >= tx: nulling each other stream costs one order of diversity."""
+    return diversity_ber(rx - tx + 1, alphabet, _per_antenna(snr_db, tx))
 
 
 def alamouti_ber(rx: int, alphabet: Constellation, snr_db: ArrayLike) -> NDArray[np.float64]:

@@ -157,4 +157,4 @@ def _overlay_style(number: int, overlay: Overlay) -> dict[str, Any]:
         line = {"color": "black", "linestyle": ":", "linewidth": 0.6, "zorder": 3}
         return line | {"marker": marker, "markersize": 6.5}
     dash = OVERLAY_DASHES[number % len(OVERLAY_DASHES)]
-    return {"color": "black", "linewidth": 0.7, "linestyle": dash, "zorder": 1.9}
+    return {"color": "black", "linewidth": 0.7, "linestyle": dash, "zorder": 3}

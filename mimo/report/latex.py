@@ -50,7 +50,7 @@ def to_latex(labels: Mapping[Curve, str], rate: Rate, target: float | None) -> b
             tables = [_target_table(names, rate, target)]
             meaning = "Intervals are at 95\\%; a dash marks what the points do not show."
         notes = " ".join([escape(title), meaning, *map(escape, caveats(curves))])
-        parts += [*tables, f"{{\\footnotesize {notes}\\par}}\\medskip"]
+        parts += [*tables, f"\\smallskip{{\\noindent\\footnotesize {notes}\\par}}\\medskip"]
     return ("\n\n".join(parts) + "\n").encode()
 
 
@@ -103,7 +103,7 @@ def _tabular(first_column: str, head: Sequence[str], rows: Sequence[Sequence[str
     head_line, *lines = (" & ".join(row) + r" \\" for row in [head, *rows])
     return "\n".join(
         [
-            r"{\renewcommand{\arraystretch}{1.25}%",
+            r"\noindent{\renewcommand{\arraystretch}{1.25}%",
             f"\\begin{{tabular}}{{{first_column}{'c' * (len(head) - 1)}}}",
             *[r"\toprule", head_line, r"\midrule", *lines, r"\bottomrule"],
             r"\end{tabular}}",

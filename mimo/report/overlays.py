@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from mimo.errors import SpecError
 from mimo.link import theory
-from mimo.link.constellation import CONSTELLATIONS, Constellation
+from mimo.link.constellation import CONSTELLATIONS
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import is_code, link_of
 from mimo.report.selection import group
+from mimo.sttc.code import PSK_NAMES, bits_per_symbol
 
 Theory = Literal["outage", "mrc", "zf", "alamouti"]
 Values = NDArray[np.float64]
@@ -29,7 +30,7 @@ NOTEBOOK_BER = {
 }
 
 SCOPES = {
-    "outage": "codes in quasi-static fading, and detectors on the i.i.d. channel",
+    "outage": "codes in quasi-static fading",
     "mrc": "detectors on the i.i.d. channel",
     "zf": "detectors on the i.i.d. channel with at least as many receive as transmit antennas",
     "alamouti": "BPSK and QPSK codes in quasi-static fading, and detectors on the i.i.d. channel",
@@ -94,18 +95,16 @@ def _theories(name: Theory, curve: Curve) -> Iterator[tuple[str, Callable[[Value
     """Yield the label, the formula and Eb/N0 - SNR, if the theory applies to a curve's link."""
     traits = curve.traits
     tx, rx, shift = traits["tx"], traits["rx"], _ebn0_minus_snr_db(curve)
-    alphabet: Constellation | None
     if is_code(curve):
         if traits["fading"] != "quasi-static" or name in ("mrc", "zf"):
             return
-        bits = traits["psk"].bit_length() - 1
-        alphabet = {1: CONSTELLATIONS["bpsk"], 2: CONSTELLATIONS["qpsk"]}.get(bits)
-    elif traits["channel"] == "iid" and (
-        alphabet := CONSTELLATIONS.get(traits.get("modulation", ""))
-    ):
-        bits = tx * alphabet.bits
+        alphabet = CONSTELLATIONS.get(PSK_NAMES[traits["psk"]].lower())
+        bits = bits_per_symbol(traits["psk"])
     else:
-        return
+        alphabet = CONSTELLATIONS.get(traits.get("modulation", ""))
+        if not alphabet or traits["channel"] != "iid" or name == "outage":
+            return
+        bits = tx * alphabet.bits
 
     if name == "outage":
         from mimo.link.outage import outage_probability

@@ -148,7 +148,7 @@ def plot(
         height: In inches, without a legend that has to go below.
     """
     target = _Target(file, choice["out"], "curves.pdf", figures.WITHOUT_DATE)
-    rates: list[Rate] = list(dict.fromkeys(as_list(rate)))
+    rates = [rate] if isinstance(rate, str) else list(dict.fromkeys(rate))
     labels = _choose(curves, label, rates, choice)
     if not rates:
         raise SpecError("The list of rates is empty. Use ber, fer or ser.")
@@ -158,7 +158,7 @@ def plot(
         )
     chosen = list(labels)
     require_one_figure(chosen)
-    theories: list[Theory] = list(dict.fromkeys(as_list(theory)))
+    theories = [theory] if isinstance(theory, str) else dict.fromkeys(theory)
     overlays = [line for name in theories for line in theory_overlays(name, chosen, rates)]
     overlays += notebook_overlays(chosen, rates) if notebook else []
 

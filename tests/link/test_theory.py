@@ -25,13 +25,12 @@ def simulate_zf(tx, rx, alphabet, snr_db):
     """The share of wrong bits of the first antenna's symbol, in each frame."""
     rng = np.random.default_rng(0)
     h, noise = (rng.normal(size=(FRAMES, rx, n, 2)) @ [1, 1j] / np.sqrt(2) for n in (tx, 1))
-    columns = [h] if alphabet.components == 1 else [h, 1j * h]
-    real = np.concatenate([np.concatenate([c.real, c.imag], 1) for c in columns], 2)
-    real /= alphabet.amplitude * np.sqrt(tx)
-    sent = rng.choice(alphabet.levels, (FRAMES, real.shape[2], 1)).astype(float)
-    y = real @ sent + np.concatenate([noise.real, noise.imag], 1) * 10 ** (-snr_db / 20)
-    estimates = np.linalg.solve(real.mT @ real, real.mT @ y)
-    return alphabet.bit_errors(estimates, sent)[:, ::tx, 0].sum(axis=1) / alphabet.bits
+    axes = np.array([1, 1j][: alphabet.components])
+    sent = rng.choice(alphabet.levels, (FRAMES, tx, len(axes))).astype(float)
+    h /= alphabet.amplitude * np.sqrt(tx)
+    y = h @ (sent @ axes)[..., None] + noise * 10 ** (-snr_db / 20)
+    first = np.linalg.solve(h.conj().mT @ h, h.conj().mT @ y)[:, 0]
+    return alphabet.bit_errors((first / axes).real, sent[:, 0]).sum(axis=1) / alphabet.bits
 
 
 @pytest.mark.parametrize(
