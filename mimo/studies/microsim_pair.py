@@ -48,11 +48,13 @@ class Judgement(Result):
             how = f"by the vote that the {self.method} gate accepted on trial {self.trials}"
         lines = [
             f"{winner} beats {loser}, {how}.",
-            f"{self.scope}. The rule mostly compares mean BER, which low SNRs decide.",
+            f"{self.scope}. Better means an earlier zero BER, or else a lower mean BER.",
             "For the gain in dB at a target error rate, with an interval: mimo sttc compare.",
         ]
         if self.method == "paper":
-            lines.append("The paper's gate favours the first code. The symmetric gate does not.")
+            lines.append(
+                "The paper's gate favours the code named first. The symmetric gate does not."
+            )
         return "\n".join([*lines, *self.notes])
 
 
