@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mimo.batch.job import Job as Job
     from mimo.batch.job import Table as Table
     from mimo.detection.detnet import DetNet as DetNet
+    from mimo.detection.detnet_spec import Architecture as Architecture
     from mimo.report.analysis import load as load
     from mimo.report.analysis import required_snr as required_snr
     from mimo.stats.draws import block_rng as block_rng
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from mimo.studies.microsim_data import microsim_dataset as microsim_dataset
     from mimo.studies.microsim_gates import microsim_fit as microsim_fit
     from mimo.studies.microsim_pair import microsim_compare as microsim_compare
+    from mimo.studies.models import load_model as load_model
     from mimo.studies.own_jobs import collect as collect
     from mimo.studies.presentation import export as export
     from mimo.studies.presentation import plot as plot
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from mimo.studies.sttc_searching import sttc_search as sttc_search
     from mimo.studies.study_files import run as run
     from mimo.studies.training import detnet_train as detnet_train
+    from mimo.tables.counts import count_table as count_table
 else:
     _MODULES = {
         **{command.function: f"studies.{command.module}" for command in COMMANDS.values()},
@@ -51,7 +54,10 @@ else:
         **dict.fromkeys(("encode", "decode"), "sttc.codec"),
         **dict.fromkeys(("load", "required_snr"), "report.analysis"),
         "collect": "studies.own_jobs",
+        "count_table": "tables.counts",
         "DetNet": "detection.detnet",
+        "Architecture": "detection.detnet_spec",
+        "load_model": "studies.models",
     }
     __all__ = ["RunError", "SpecError", *_MODULES]
 

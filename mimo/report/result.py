@@ -38,6 +38,8 @@ def format_value(column: str, value: Any) -> str:
     """
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
+    if isinstance(value, float) and column.startswith("gain_"):
+        return f"{value:+.2f}"
     if isinstance(value, float):
         is_rate = column.partition("_")[0] in ("fer", "ber", "ser")
         return f"{value:.2e}" if is_rate and value else f"{value:.4g}"
