@@ -79,14 +79,25 @@ class Table:
 
     def add_up(self, rows: pa.Table, totals: dict[Point, Row]) -> None:
         """Add rows to the totals of their points. Other columns keep the first value seen."""
-        sums = {*self.sums, "frames", "seconds"}
-        vectors = [name for name in sums if pa.types.is_nested(self.schema.field(name).type)]
-        for row in rows.drop_columns("start").to_pylist():
-            row.update({name: np.array(row[name]) for name in vectors})
-            total = totals.setdefault(tuple(row[name] for name in self.key), row)
-            if total is not row:
-                for name in sums:
-                    total[name] += row[name]
+        members: dict[Point, list[int]] = {}
+        for index, point in enumerate(self.points_of(rows)):
+            members.setdefault(point, []).append(index)
+        sums = {name: _addends(rows[name]) for name in (*self.sums, "frames", "seconds")}
+        new = {point: indices[0] for point, indices in members.items() if point not in totals}
+        if new:
+            firsts = rows.drop_columns("start").take(list(new.values())).to_pylist()
+            totals |= {
+                point: row | dict.fromkeys(sums, 0) for point, row in zip(new, firsts, strict=True)
+            }
+        for name, values in sums.items():
+            for point, indices in members.items():
+                totals[point][name] += sum(map(values.__getitem__, indices))
+
+
+def _addends(column: pa.ChunkedArray) -> list[Any]:
+    """A column's values, in a form that adds."""
+    values: list[Any] = column.to_pylist()
+    return [np.array(value) for value in values] if pa.types.is_nested(column.type) else values
 
 
 class Job(ABC):

@@ -1,23 +1,43 @@
-"""Sending a user's job to machines that do not have its code."""
+"""Sending a user's job to workers that may not have its code."""
 
+import io
+import pickle
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from ray import cloudpickle
 
+from mimo.batch.job import Job
+from mimo.errors import SpecError
 
-def pickle_with_code(value: object) -> bytes:
-    """Pickle a value together with those modules beside the user's script that it needs."""
-    modules = list(_modules_beside_script())
+
+class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is cached_property:  # In Python 3.11 it holds a lock.
+            return cached_property, (value.func,), {"attrname": value.attrname}
+        return super().reducer_override(value)
+
+
+def pickle_job(job: Job, *, with_modules: bool) -> bytes:
+    """Pickle a job, and if asked those modules beside the user's script that it needs."""
+    modules = list(_modules_beside_script()) if with_modules else []
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(value))
+        _Pickler(pickled := io.BytesIO()).dump(job)
+    except (pickle.PicklingError, TypeError) as error:
+        raise SpecError(
+            f"{type(job).__name__} cannot be sent to Ray's workers: {error}. Open files, locks "
+            "and connections within `run`, or use --backend inline."
+        ) from error
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+    return pickled.getvalue()
 
 
 def _modules_beside_script() -> Iterator[ModuleType]:

@@ -4,17 +4,18 @@ import importlib.metadata
 import pickle
 import time
 from collections.abc import Generator
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import ray
-from ray import cloudpickle
+from numpy.typing import NDArray
 from ray.exceptions import RayError, RayTaskError
 
 from mimo.batch.job import Job
-from mimo.batch.pickling import pickle_with_code
+from mimo.batch.pickling import pickle_job
 from mimo.batch.placement import Placement
 from mimo.batch.runtime import Runtime
 from mimo.batch.tasks import Backlog, Outcome, Task, perform
@@ -44,16 +45,20 @@ def require_installation(expected: str | None) -> None:
         )
 
 
-@lru_cache(maxsize=2)
-def _unpickle(job: bytes) -> Job:
-    """Successive tasks meet the same object, so what it has set up is set up once."""
-    loaded: Job = pickle.loads(job)
-    return loaded
+_jobs: dict[str, Job] = {}
 
 
-def _work(expected: str | None, job: bytes, task: Task) -> tuple[bytes, float]:
+# We retry ourselves: Ray would retry a task that exhausts the memory for ever.
+@ray.remote(max_retries=0, max_calls=0)  # type: ignore[untyped-decorator]
+def _work(
+    expected: str | None, job_id: str, job: NDArray[np.uint8], task: Task
+) -> tuple[bytes, float]:
+    """The pickled job comes as an array, which Ray does not copy, however large it is."""
     require_installation(expected)
-    _, rows, seconds = perform(_unpickle(job), task)
+    if job_id not in _jobs:  # Later tasks meet the same object, and whatever it has set up.
+        _jobs.clear()
+        _jobs[job_id] = pickle.loads(job.data)
+    _, rows, seconds = perform(_jobs[job_id], task)
     # The driver knows the schema; a bare batch is far cheaper for it than a pickled table.
     return rows.combine_chunks().to_batches()[0].serialize().to_pybytes(), seconds
 
@@ -73,13 +78,13 @@ def run_on_ray(
 
     slots, counted = count_slots(), time.monotonic()
     expected = installation() if placement.address else None
-    pickled = ray.put(pickle_with_code(job) if placement.address else cloudpickle.dumps(job))
-    # We retry ourselves: Ray would retry a task that exhausts the memory for ever.
-    remote = ray.remote(num_cpus=cpus, num_gpus=job.gpus, max_retries=0, max_calls=0)(_work)
+    pickled = pickle_job(job, with_modules=bool(placement.address))
+    job_id, shared = fingerprint(pickled), ray.put(np.frombuffer(pickled, np.uint8))
+    remote = _work.options(num_cpus=cpus, num_gpus=job.gpus)
     flying: dict[Any, tuple[Task, int]] = {}
 
     def submit(task: Task, attempt: int) -> None:
-        flying[remote.remote(expected, pickled, task)] = task, attempt
+        flying[remote.remote(expected, job_id, shared, task)] = task, attempt
 
     try:
         while backlog.size or flying:
@@ -88,11 +93,12 @@ def run_on_ray(
             while backlog.size and len(flying) < (placement.workers or TASKS_PER_SLOT * slots):
                 submit(backlog.take(slots), 1)
 
-            references = list(flying)
-            if not ray.wait(references, timeout=POLL_SECONDS)[0]:
+            # A wait costs time for each task in flight, so a large window is collected in batches.
+            batch_size = 1 + len(flying) // 32
+            ready, _ = ray.wait(list(flying), num_returns=batch_size, timeout=POLL_SECONDS)
+            if not ready:
                 yield None
-                continue
-            for reference in ray.wait(references, num_returns=len(references), timeout=0)[0]:
+            for reference in ready:
                 task, attempt = flying.pop(reference)
                 try:
                     batch, seconds = ray.get(reference)

@@ -3,7 +3,9 @@
 import os
 import signal
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -63,6 +65,22 @@ def test_a_task_that_kills_every_worker_is_given_up_with_its_range():
 
     with pytest.raises(mimo.RunError, match=r"4 workers died on trials \[0, 100\)"):
         mimo.collect(Fatal(), frames=100, backend="ray")
+
+
+def test_a_job_from_a_script_may_cache_a_property_but_not_hold_a_lock():
+    class Caching(Dice):
+        @cached_property
+        def lock(self):
+            return threading.Lock()
+
+        def run(self, points, trials):
+            with self.lock:
+                return super().run(points, trials)
+
+    job = Caching(seconds_per_block=0)
+    assert counts(mimo.collect(job, frames=100, backend="ray")) == clean_counts(100)
+    with job.lock, pytest.raises(mimo.SpecError, match="Caching cannot be sent"):
+        mimo.collect(job, frames=200, backend="ray")
 
 
 def test_a_task_that_raises_is_reported_with_its_range_and_a_rerun_recovers(traps):
