@@ -18,7 +18,7 @@ from mimo.detection.detnet_gradient import (
     zero_forcing_error,
 )
 from mimo.detection.detnet_model import Floats, Model
-from mimo.detection.detnet_spec import TrainingSpec
+from mimo.detection.detnet_spec import Architecture, TrainingSpec
 from mimo.errors import RunError
 from mimo.link.batches import Batches
 from mimo.stats.draws import block_key
@@ -30,6 +30,7 @@ CHECKPOINT_SECONDS = 3.0
 CHECKPOINT_SHARE = 0.02  # Of the time, at most: large checkpoints are written less often.
 GPU_STEPS_UNSEEN = 25  # Reading the loss makes the host wait for the device.
 CACHED_GRAM_ENTRIES = 1_000_000
+MOST_ACTIVATIONS = 100_000_000
 WORTH_COMPILING = 200_000  # Layers times steps. A shorter run ends before compiling has paid.
 
 
@@ -78,7 +79,7 @@ class Trainer:
         self._generator = torch.Generator(self.device)
         self._share = len(range(rank, spec.recipe.batch, workers))
         self._gradient: Gradient = partial(gradient, self.network)
-        self._piece = max(CACHED_GRAM_ENTRIES // spec.architecture.unknowns**2, 16)
+        self._piece = _vectors_at_once(spec.architecture)
         if self.device.type == "cuda":  # A graph has one shape, so the share stays in one piece.
             compiled = spec.architecture.layers * spec.recipe.steps >= WORTH_COMPILING
             self._gradient = CapturedGradient(self.network, compiled)
@@ -160,7 +161,7 @@ class Trainer:
         return (sums / LOGGED_VECTORS).cpu().numpy()
 
     def _draw(self, count: int, block: int, stream: str) -> Iterator[tuple[int, list[Tensor]]]:
-        """Yield vectors in nearly equal pieces, each of which fits a CPU's cache."""
+        """Yield vectors in nearly equal pieces."""
         generator, (low, high) = self._generator, self.spec.snr_db
         generator.manual_seed(self._seed(block, stream))
         pieces = -(-count // self._piece)
@@ -186,3 +187,9 @@ class Trainer:
         state = self.network.state_dict()
         weights = {name: each.cpu().numpy().copy() for name, each in state.items()}
         return Model(self.spec, self.step, self.seconds, weights, dict(self.history), moments)
+
+
+def _vectors_at_once(shape: Architecture) -> int:
+    """On a CPU, keep H'H in the cache, and keep the memory from growing with the batch."""
+    activations = shape.layers * shape.unknowns * (shape.hidden_width + 2 * shape.state_width + 6)
+    return max(min(CACHED_GRAM_ENTRIES // shape.unknowns**2, MOST_ACTIVATIONS // activations), 16)

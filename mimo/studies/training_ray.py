@@ -195,7 +195,7 @@ class _GroupConfig(TorchConfig):  # type: ignore[misc]
 
 def _use_rays_interface() -> str:
     """Return this node's id. Left alone, gloo trusts the host's name, often a loopback address."""
-    import psutil  # Ray brings it along.
+    import psutil  # type: ignore[import-untyped]  # Ray brings it along.
 
     address = ray.util.get_node_ip_address()
     for interface, entries in psutil.net_if_addrs().items():
