@@ -43,7 +43,7 @@ ROUNDS = 5
 
 
 def sionna_chain(name, link, snr_db):
-    """Return a function that runs a batch, and gives the sums of bit errors and of their squares."""
+    """Return a function that runs a batch, and sums the bit errors and their squares."""
     bits = link.constellation.bits
     if name == "ep":
         detector = EPDetector("bit", bits, hard_out=True, l=10, beta=0.9)

@@ -52,10 +52,10 @@ def back_substitute(upper: Array, target: Array) -> Array:
     return solve_triangular(upper.permute(2, 0, 1), target.T[..., None], upper=True)[..., 0].T
 
 
-def gram(channel: Array, shape: Shape = "full") -> Array:
-    """Return F'F."""
+def gram(channel: Array, shape: Shape = "full", paired: bool = False) -> Array:
+    """Return F'F. If F is `paired`, made of blocks [[a, -b], [b, a]], half of that is copied."""
     if isinstance(channel, np.ndarray):
-        return _kernels().gram(channel, {"full": 0, "upper": 1, "lower": -1}[shape])
+        return _kernels().gram(channel, {"full": 0, "upper": 1, "lower": -1}[shape], paired)
     return namespace(channel).einsum("kib,kjb->ijb", channel, channel).contiguous()
 
 

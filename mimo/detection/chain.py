@@ -199,14 +199,14 @@ def _join(batches: list[_Batch]) -> _Batch:
     """Join consecutive blocks, because a GPU needs far more than one to be busy."""
     if len(batches) == 1:
         return batches[0]
-    arrays = {
-        name: np.concatenate([getattr(batch.draw, name) for batch in batches], axis=-1)
+    sent, channel, noise = (
+        np.concatenate([getattr(batch.draw, name) for batch in batches], axis=-1)
         for name in ("sent", "channel", "noise")
-    }
+    )
     antennas = [batch.antennas for batch in batches if batch.antennas]
     first, frames = batches[0].counted.start, sum(b.counted.stop - b.counted.start for b in batches)
     return _Batch(
-        replace(batches[0].draw, **arrays),
+        Draw(batches[0].draw.link, sent, channel, noise),
         Antennas(*map(np.concatenate, zip(*antennas, strict=True))) if antennas else None,
         slice(first, first + frames),
         sum(batch.factor_seconds for batch in batches),

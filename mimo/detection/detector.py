@@ -10,7 +10,6 @@ from mimo.errors import SpecError
 from mimo.link.arrays import Array
 from mimo.link.spec import Link
 
-
 VERSION = 1  # Raise it with any change to the draws or to a baseline's decisions.
 
 

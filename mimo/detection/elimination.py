@@ -28,10 +28,10 @@ def back_substitute(upper: Reals, target: Reals) -> Reals:
     return _ungrouped(solution, target.shape[-1])
 
 
-def gram(channel: Reals, shape: int) -> Reals:
+def gram(channel: Reals, shape: int, paired: bool) -> Reals:
     rows, size, count = channel.shape
     result = allocate(size, size, groups_of(count), dtype=channel.dtype)
-    _gram(_grouped(channel), shape, allocate(size, rows + 1, dtype=channel.dtype), result)
+    _gram(_grouped(channel), shape, paired, allocate(size, rows + 1, dtype=channel.dtype), result)
     return _ungrouped(result, count)
 
 
@@ -86,7 +86,7 @@ def _back_substitute(upper: Any, values: Any) -> None:
 
 
 @kernel
-def _gram(channel: Any, shape: int, columns: Any, result: Any) -> None:
+def _gram(channel: Any, shape: int, paired: bool, columns: Any, result: Any) -> None:
     """Write F'F to `result`. F is upper triangular if `shape` is 1, lower if -1, full if 0."""
     rows, size, groups, _ = channel.shape
     for group in range(groups):
@@ -94,12 +94,20 @@ def _gram(channel: Any, shape: int, columns: Any, result: Any) -> None:
             first, stop = i if shape < 0 else 0, i + 1 if shape > 0 else rows
             for k in range(first, stop):
                 store(columns, (i, k), load(channel, (k, i, group)))
+            if paired and i % 2:
+                store(result, (i, i - 1, group), 0)
+                store(result, (i - 1, i, group), 0)
+                continue
             for j in range(i + 1):
                 total = load(columns, (i, first)) * load(columns, (j, first))
                 for k in range(first + 1, j + 1 if shape > 0 else rows):
                     total += load(columns, (i, k)) * load(columns, (j, k))
                 store(result, (i, j, group), total)
                 store(result, (j, i, group), total)
+                if paired:
+                    total = 0 - total if j % 2 else total
+                    store(result, (i + 1, j ^ 1, group), total)
+                    store(result, (j ^ 1, i + 1, group), total)
 
 
 @kernel

@@ -95,7 +95,7 @@ def _search(
 
 
 @kernel(inline="always")
-def _count_below(costs: Any, groups: int, threshold: float) -> int:
+def _count_below(costs: Any, groups: int, threshold: Any) -> int:
     count = 0
     for group in range(groups):
         count += count_ones(pack(load(costs, group) < threshold))
@@ -103,7 +103,7 @@ def _count_below(costs: Any, groups: int, threshold: float) -> int:
 
 
 @kernel
-def _select(costs: Any, groups: int, wanted: int, gap: float, chosen: Any) -> float:
+def _select(costs: Any, groups: int, wanted: int, gap: float, chosen: Any) -> Any:
     """List the places of the `wanted` least costs, without sorting: search for their threshold.
 
     `gap` guesses how far that lies above the least cost, and its true value is returned. The
@@ -114,7 +114,7 @@ def _select(costs: Any, groups: int, wanted: int, gap: float, chosen: Any) -> fl
     for group in range(1, groups):
         least = where(load(costs, group) < least, load(costs, group), least)
     store(costs, len(costs) - 1, least)
-    first = np.float32(math.inf)
+    first: Any = np.float32(math.inf)
     for lane in range(WIDTH):
         first = min(first, flat[flat.size - 1 - lane])
     low, under, high, over = first, 0, first, 0

@@ -89,9 +89,8 @@ class Sic(Baseline):
         removed, decided = xp.empty_like(covariance), xp.empty_like(matched)
         for stage in range(size):
             if stage % constellation.components == 0:
-                k = variances.argmin(0)
-            else:
-                k = k ^ 1  # The other half of the same symbol.
+                first = variances.argmin(0)
+            k = first ^ (stage % constellation.components)  # Then the symbol's other half.
             earlier = removed[:stage]
             column = algebra.column(covariance, k)
             column -= algebra.multiply(earlier, algebra.column(earlier, k), transposed=True)

@@ -66,7 +66,8 @@ class Reception:
 
     def gram(self, every_column: bool = False) -> Array:
         """Return G = F'F over the columns that carry data, shape (n, n, batch)."""
-        whole = self.of_channel.get("gram", lambda: algebra.gram(self.channel, shape_of(self.link)))
+        shape, paired = shape_of(self.link), not self.link.detnet
+        whole = self.of_channel.get("gram", lambda: algebra.gram(self.channel, shape, paired))
         if every_column or self.step == 1:
             return whole
         return self.of_channel.get("data gram", lambda: whole[::2, ::2] * 1)

@@ -32,8 +32,8 @@ class KBest(Baseline):
         loading = reception.ridge()
         if link.dimensions > link.rx * (1 if link.detnet else 2):
             loading = loading + reception.noise_variance / link.constellation.energy
-        problem = _frames_first(reception, loading, reception.matched())
-        return Decision(k_best(*problem, link.constellation, self.k).T)
+        gram, loading, matched = _frames_first(reception, loading, reception.matched())
+        return Decision(k_best(gram, loading, matched, link.constellation, self.k).T)
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,11 @@ class MaximumLikelihood(Baseline):
         constellation = reception.link.constellation
         # A quarter of the MMSE loading was about the fastest, over links from 6x4 to 60x120.
         loading = reception.ridge() + reception.noise_variance / (4 * constellation.energy)
-        problem = _frames_first(
-            reception, loading, reception.matched(), _slopes(reception, loading)
+        vectors = loading, reception.matched(), _slopes(reception, loading)
+        gram, loading, matched, slopes = _frames_first(reception, *vectors)
+        estimates, bounded = sphere_decode(
+            gram, loading, matched, slopes, constellation, self.nodes
         )
-        estimates, bounded = sphere_decode(*problem, constellation, self.nodes)
         return Decision(estimates.T, bounded)
 
 

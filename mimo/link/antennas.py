@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.link.sampler import Draw
+from mimo.link.sampler import Draw, receive_modes
 
 
 class Antennas(NamedTuple):
@@ -54,6 +54,9 @@ def at_antennas(draw: Draw, rng: np.random.Generator) -> Antennas:
         fresh = join(rng.standard_normal((width * link.rx, count)))
         noise = fresh + _apply(basis, noise - _apply(basis.conj().mT, fresh))
         h = basis @ h
+    elif link.rx_correlation:
+        _, modes = receive_modes(link.rx_correlation, link.rx)
+        h, noise = modes @ h, noise @ modes.T
     gain = link.channels.gain if link.channels else 1.0
     scale = 1.0 if link.detnet else math.sqrt(gain * link.rx / link.tx)
     amplitude = link.constellation.amplitude

@@ -71,9 +71,10 @@ class ChannelSet:
             "each": "each scaled to mean |h|^2 = 1",
             "none": f"as given, with mean |h|^2 = {self.gain:.4g}",
         }[self.normalize]
-        used = f"{self.count:,}"
-        if part != "all":
-            used = f"the {'held-out last' if part == 'test' else 'first'} {len(self.span(part)):,} of {used}"
+        which = {"all": "", "train": "the first {:,} of ", "test": "the held-out last {:,} of "}[
+            part
+        ]
+        used = f"{which.format(len(self.span(part)))}{self.count:,}"
         source = self.origin.get("path", "an array")
         return f"Channels: {used} from {source} (axes {self.origin.get('axes')}), {scaling}."
 

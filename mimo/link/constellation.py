@@ -51,7 +51,7 @@ class Constellation:
     def points(self) -> NDArray[Any]:
         """All symbols, at unit mean energy. They are real for BPSK."""
         levels = np.array(self.levels) / self.amplitude
-        return levels if self.components == 1 else np.add.outer(levels, 1j * levels).ravel()
+        return np.ravel(levels if self.components == 1 else np.add.outer(levels, 1j * levels))
 
     def number(self, estimates: Array) -> Array:
         """Return the number, 0 to size - 1, of the level nearest to each estimate, as a float."""

@@ -6,12 +6,14 @@ so unknowns 2k and 2k + 1 belong to antenna k. F is scaled so that diag(F'F) ave
 
 A receiver needs only F'F and F'u. So on i.i.d. channels F is not H but the triangular factor of
 H = QR, drawn directly by Bartlett's decomposition: its entries are independent, Gaussian above
-the diagonal, with r_kk^2 chi-square of rx - k (complex) degrees of freedom.
+the diagonal, with r_kk^2 chi-square of rx - k (complex) degrees of freedom. For the same reason,
+receive correlation is drawn in its own eigenbasis, where it only scales each row.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -78,7 +80,8 @@ class Sampler:
             self.antenna = place(np.arange(self.width * rank) // self.width)
             self.orders = place((link.rx - np.arange(rank)) * self.width / 2)
         elif link.channel == "kronecker":
-            self.rx_root = place(correlation_root(link.rx_correlation, link.rx) * self.deviation)
+            powers, _ = receive_modes(link.rx_correlation, link.rx)
+            self.rx_gains = place(np.sqrt(powers)[:, None, None] * self.deviation)
             self.tx_root = place(correlation_root(link.tx_correlation, link.tx))
         else:
             matrices = _listed_channels(link)
@@ -109,8 +112,7 @@ class Sampler:
     def _whole(self, count: int, dice: Dice) -> Array:
         tx, rx, width = self.link.tx, self.link.rx, self.width
         if self.link.channel == "kronecker":
-            white = like(dice.normal(rx, tx * width * count), self.rx_root)
-            entries = self.tx_root @ (self.rx_root @ white).reshape(rx, tx, width * count)
+            entries = self.tx_root @ (self.rx_gains * dice.normal(rx, tx, width * count))
             entries = entries.reshape(rx, tx, width, count)
         else:
             chosen = self.listed[dice.integers(len(self.listed), count)]
@@ -138,6 +140,14 @@ def correlation_root(correlation: float, size: int) -> NDArray[np.float64]:
     return root
 
 
+@cache
+def receive_modes(correlation: float, rx: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the eigenvalues and eigenvectors of the correlation between receive antennas."""
+    root = correlation_root(correlation, rx)
+    values, vectors = np.linalg.eigh(root @ root.T)
+    return values.clip(0), vectors * np.where(vectors[0] < 0, -1, 1)  # LAPACK may give either sign.
+
+
 def _listed_channels(link: Link) -> NDArray[Any]:
     """Return the matrices to choose from. The fixed channel's zero rows are left out."""
     if link.channels is None:
@@ -157,5 +167,6 @@ def block_size(link: Link) -> int:
 
     It is an odd number of groups, since a power of two would put a matrix in a few cache sets.
     """
-    most = min(400_000 // link.tx**2, 800_000 // (link.tx * link.rx))
+    is_reduced = link.channel in ("iid", "fixed")  # Then only a plug-in needs all rx rows.
+    most = min(400_000 // link.tx**2, (800_000 if is_reduced else 200_000) // (link.tx * link.rx))
     return GROUP * max(min(most // GROUP, 125) - 1 | 1, 1)

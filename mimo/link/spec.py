@@ -142,7 +142,8 @@ class Link:
 
     @classmethod
     def from_json(cls, plain: dict[str, Any]) -> "Link":
-        return cls(**plain | {"channels": plain["channels"] and ChannelSet(**plain["channels"])})
+        others = {name: value for name, value in plain.items() if name != "channels"}
+        return cls(**others, channels=plain["channels"] and ChannelSet(**plain["channels"]))
 
     @cached_property
     def key(self) -> str:

@@ -109,7 +109,7 @@ def _read_matlab(file: io.BytesIO) -> dict[str, NDArray[Any]]:
 
 def _flatten(variables: dict[str, Any], prefix: str = "") -> dict[str, NDArray[Any]]:
     """Name the fields of MATLAB structs as MATLAB does: `outer.inner`."""
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for name, value in variables.items():
         if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
             members = {member: value[member].item() for member in value.dtype.names}

@@ -43,7 +43,7 @@ def curve_id(link: Link, detector: Detector, seed: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class DetectionJob(Job):
-    """Counts the errors of detectors, given by label. It carries their code, weights and channels."""
+    """Counts the errors of detectors, by label. It carries their code, weights and channels."""
 
     link: Link
     detectors: Mapping[str, Detector]

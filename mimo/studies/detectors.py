@@ -8,10 +8,11 @@ from typing import Any
 
 from mimo.detection.baselines import BASELINES, parse_baseline
 from mimo.detection.detector import Decide, Detector
+from mimo.detection.detnet_model import Model
 from mimo.detection.plugin import Plugin
 from mimo.errors import MissingModel, SpecError
 from mimo.link.spec import Link
-from mimo.studies.models import Model, load_model, names_model
+from mimo.studies.models import load_model, names_model
 from mimo.studies.plugins import plugin_from_object, plugin_from_text
 
 
