@@ -1,4 +1,4 @@
-"""Do the 95% intervals of `mimo sttc simulate` cover the truth? About 5 minutes on one core.
+"""Do the 95% intervals of `mimo sttc simulate` cover the truth? About 4 minutes on one core.
 
     python benchmarks/sttc_coverage.py [--seeds 1000]
 

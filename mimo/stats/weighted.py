@@ -18,7 +18,7 @@ WEIGHT_SUMS = tuple(f"{rate}_{power}" for rate in RATES for power in POWERS)
 
 # The tail beyond the largest weight holds several times that weight. Without this factor, printed
 # intervals of some 4-state codes on 2 or 4 receive antennas missed the truth more often than not.
-_UNSEEN = 8
+UNSEEN = 8
 
 
 def weighted_rates(totals: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def weighted_rates(totals: Mapping[str, Any]) -> dict[str, Any]:
 def _interval(frames: int, sums: Sequence[float]) -> tuple[float, float]:
     total, squares, cubes, fourths = sums
     largest = fourths / cubes  # Near the maximum, which would not add over ranges.
-    unseen = min(_UNSEEN * largest, 1.0)
+    unseen = min(UNSEEN * largest, 1.0)
     # Far below 1, that ceiling plays no part; scaling keeps the Beta's parameters moderate.
     unit = min(1e6 * unseen, 1.0)
     total, squares, unseen = total / unit, squares / unit**2, unseen / unit

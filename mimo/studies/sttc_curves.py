@@ -17,7 +17,7 @@ from mimo.stats.draws import Purpose, fingerprint
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, WEIGHT_SUMS, weighted_rates
-from mimo.sttc.catalogue import entry_named
+from mimo.sttc.catalogue import provenance_notes
 from mimo.sttc.code import Code
 from mimo.sttc.link import MAX_RX, Fading, Link
 from mimo.studies.arguments import Count, Fraction, Many, RunOptions, Seed, Snr
@@ -212,6 +212,4 @@ def _notes(codes: Mapping[str, Code], rows: Sequence[Row]) -> Iterator[str]:
             f"No interval (-) where fewer than {LEAST_EFFECTIVE_FRAMES} effective frames carry an "
             "estimate: it may be far too low. Run more frames, or ask for a precision."
         )
-    for label, code in codes.items():
-        if (entry := entry_named(label)) and entry.code == code and not entry.checked:
-            yield f"{label} is {code}, {entry.provenance}."
+    yield from provenance_notes(codes)

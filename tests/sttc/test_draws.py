@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mimo.link.generator import box_muller
 from mimo.link.lanes import from_lanes, to_lanes
-from mimo.sttc.draws import Source, box_muller
+from mimo.sttc.draws import Source
 from mimo.sttc.link import Link
 
 SOURCE = Source(Link(), 2, range(4096), seed=0, purpose="test")
