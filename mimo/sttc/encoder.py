@@ -46,12 +46,12 @@ def transmit(code: Code, symbols: Words, channel: Floats, steps: int) -> Floats:
         Shape (groups, steps, rx, 2, WIDTH).
     """
     signal = allocate(len(symbols), steps, channel.shape[2], 2)
-    _transmit(code.bits_per_symbol, *_tables(code), symbols, channel, signal)
+    _transmit(code.bits_per_symbol, *encoder_tables(code), symbols, channel, signal)
     return signal
 
 
 @lru_cache(maxsize=1024)
-def _tables(code: Code) -> tuple[Words, Floats]:
+def encoder_tables(code: Code) -> tuple[Words, Floats]:
     """Return each nonzero column with its place in the input history, and the constellation.
 
     A column is one word with four bits an antenna, so one addition serves all antennas.

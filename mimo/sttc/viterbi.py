@@ -64,12 +64,13 @@ def viterbi(
     """
     steps = length + code.tail
     decided = np.empty((len(scale), words_of(steps), WIDTH), np.int32)
-    _viterbi(*_tables(code), length, steps, signal, noise, scale, channel, decided)
+    _viterbi(*decoder_tables(code), length, steps, signal, noise, scale, channel, decided)
     return decided
 
 
 @lru_cache(maxsize=1024)
-def _tables(code: Code) -> _Tables:
+def decoder_tables(code: Code) -> _Tables:
+    """Arrange the trellis by the branches into each state, and their outputs by halves."""
     trellis, split = build_trellis(code), code.tx // 2
     outputs = list(map(tuple, trellis.output.reshape(-1, code.tx).tolist()))
     labels = {output: label for label, output in enumerate(sorted(set(outputs)))}

@@ -54,8 +54,8 @@ class Experiment:
         from mimo.sttc import encoder, viterbi
 
         # A new pair's trellis tables are a fifth of a gate's time: no method may inherit them.
-        encoder._tables.cache_clear()
-        viterbi._tables.cache_clear()
+        encoder.encoder_tables.cache_clear()
+        viterbi.decoder_tables.cache_clear()
         started = time.thread_time()
         # Both orders would simulate the same two curves. Neither reference uses these draws.
         simulated = self._simulate(first, second) if method == "simulation" else {}
