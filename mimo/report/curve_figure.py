@@ -140,6 +140,11 @@ def _frame(axes: "Axes", rate: Rate, layout: Layout, convention: str) -> None:
 
     heights = np.concatenate([np.asarray(line.get_ydata(), float) for line in axes.lines])
     heights = heights[heights > 0] if (heights > 0).any() else np.ones(1)
+    if layout.floor and layout.floor >= heights.max():
+        raise SpecError(
+            f"--floor {layout.floor:g} would hide every point: the highest {rate.upper()} is "
+            f"{heights.max():.2g}. Lower it."
+        )
     top = min(10.0 ** math.ceil(math.log10(heights.max() * 1.05)), 1.25)
     bottom = layout.floor or 10.0 ** math.floor(math.log10(heights.min() / 1.05))
     axes.set_ylim(bottom, max(top, min(10 * bottom, 1.25)))

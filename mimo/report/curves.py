@@ -14,7 +14,7 @@ from mimo.batch.folder import Folder
 from mimo.batch.job import Point, Row, Table
 from mimo.batch.ranges import coverage
 from mimo.batch.shards import DamagedShard, list_shards, read_shard, refuse_overlaps, stored_table
-from mimo.errors import SpecError
+from mimo.errors import RunError, SpecError
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
 from mimo.tables.counts import COUNTS, CURVE_COLUMNS
@@ -52,7 +52,7 @@ class Curve:
     def facts(self) -> Row:
         """The traits with the entries of `settings` among them: all that can select a curve."""
         traits = {"table": self.table, **self.traits}
-        settings = json.loads(traits.pop("settings", "{}"))
+        settings = json.loads(traits.pop("settings")) if self.table == DETECTION.name else {}
         return traits | {name: value for name, value in settings.items() if name not in traits}
 
     @property
@@ -81,9 +81,12 @@ class Curve:
 def open_results(out: str | os.PathLike[str]) -> Folder:
     """The results folder at a path or URI, which must exist."""
     folder = Folder(out)
-    if not folder.exists(""):
-        raise SpecError(f"There is no results folder {folder.location}. Name yours with --out.")
-    return folder
+    try:
+        if folder.files("") or folder.exists(""):
+            return folder
+    except RunError as error:
+        raise SpecError(f"{error} Name a results folder with --out.") from error
+    raise SpecError(f"There is no results folder {folder.location}. Name yours with --out.")
 
 
 def read_curves(folder: Folder) -> list[Curve]:

@@ -64,7 +64,8 @@ def list_curves(labels: Mapping[Curve, str]) -> Listing:
         }
         return [{"curve": name, **extent, **curve.about}]
 
-    return Listing(labels, rows_of, BRIEF_COLUMNS)
+    versions = [] if all(curve.newest for curve in labels) else ["newest"]
+    return Listing(labels, rows_of, [*BRIEF_COLUMNS, *versions])
 
 
 def list_targets(labels: Mapping[Curve, str], target: float, rate: Rate) -> Listing:

@@ -115,6 +115,7 @@ def test_curves_are_chosen_by_name_and_trait(results, names, where, expected):
         (["--where", "antennas=3"], "They have"),
         (["--snr", "7"], "'0', '10', '20'"),
         (["--out", "elsewhere"], "no results folder"),
+        (["--out", "results/sttc/000000.parquet"], "Name a results folder"),
         (["--target", "2"], "--target"),
         (["--target", "0.1", "--rate", "ser"], "only detectors"),
         (["--target", "0.1", "--brief"], "Drop one"),

@@ -131,6 +131,7 @@ def test_equal_results_give_equal_bytes(results, monkeypatch, kind, start):
         (["zf", "--theory", "zf"], "at least as many"),
         (["zf", "--notebook"], "drop --notebook"),
         (["zf", "--file", "a.jpg"], ".pdf, .svg, .png"),
+        (["zf", "--floor", "0.9"], "would hide every point"),
         (["zf", "--width", "0"], "--width"),
     ],
 )
