@@ -69,8 +69,6 @@ def _options(
 def _command(twin: Callable[..., Any]) -> Callable[..., None]:
     from mimo.cli import flags
 
-    _spare_pandas()
-
     def command(as_json: bool, **given: Any) -> None:
         arguments = {name: value for name, value in given.items() if value not in (None, [])}
         try:
@@ -89,20 +87,6 @@ def _command(twin: Callable[..., Any]) -> Callable[..., None]:
     command.__signature__ = signature  # type: ignore[attr-defined]
     command.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
     return command
-
-
-def _spare_pandas() -> None:
-    """Save a quarter of a second on each command.
-
-    pyarrow imports pandas when it builds its first array, only to ask whether the input is a
-    Series. Told once that pandas is absent, it imports it only when a conversion needs it.
-    """
-    if "pandas" not in sys.modules:
-        import pyarrow as pa
-
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        pa.array([])
-        del sys.modules["pandas"]
 
 
 def _exit(status: int, message: str) -> NoReturn:
