@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mimo.batch.job import Table as Table
     from mimo.detection.detnet import DetNet as DetNet
     from mimo.detection.detnet_spec import Architecture as Architecture
+    from mimo.link.spec import Link as Link
     from mimo.report.analysis import load as load
     from mimo.report.analysis import required_snr as required_snr
     from mimo.stats.draws import block_rng as block_rng
@@ -55,6 +56,7 @@ else:
         **dict.fromkeys(("load", "required_snr"), "report.analysis"),
         "collect": "studies.own_jobs",
         "count_table": "tables.counts",
+        "Link": "link.spec",
         "DetNet": "detection.detnet",
         "Architecture": "detection.detnet_spec",
         "load_model": "studies.models",

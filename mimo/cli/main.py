@@ -11,6 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from mimo import __version__
+from mimo.cli.startup import spare_pandas
 from mimo.errors import RunError, SpecError
 from mimo.studies.commands import COMMANDS, GROUPS
 
@@ -68,6 +69,8 @@ def _options(
 
 def _command(twin: Callable[..., Any]) -> Callable[..., None]:
     from mimo.cli import flags
+
+    spare_pandas()
 
     def command(as_json: bool, **given: Any) -> None:
         arguments = {name: value for name, value in given.items() if value not in (None, [])}

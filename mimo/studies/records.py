@@ -49,7 +49,8 @@ class Record:
     def save(self, state: str = "running", result: Any = None) -> None:
         """Write the record, unless the run only read what a finished one had stored."""
         engine = self._engine
-        if not engine.has_worked and (state != "finished" or self._has_finished()):
+        asked = {table: list(points.items()) for table, points in engine.asked.items()}
+        if not engine.has_worked and (state != "finished" or self._has_finished(asked)):
             return
         loaded = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
         record = {
@@ -65,11 +66,20 @@ class Record:
                 "cores": local_cores(),
             },
             "result": plain(result),
-            "asked": {table: list(points.items()) for table, points in engine.asked.items()},
+            "asked": asked,
         }
         text = json.dumps({"step": [self._step], "record": record}, default=plain)
         engine.folder.write(self._name, text.encode())
 
-    def _has_finished(self) -> bool:
-        folder = self._engine.folder
-        return folder.exists(self._name) and b'"state": "finished"' in folder.read(self._name)
+    def _has_finished(self, asked: dict[str, Any]) -> bool:
+        """Whether the stored record is of a finished run that asked for all these points too."""
+        if not self._engine.folder.exists(self._name):
+            return False
+        try:
+            stored = json.loads(self._engine.folder.read(self._name))["record"]
+        except (ValueError, LookupError):
+            return False
+        return stored["state"] == "finished" and all(
+            {tuple(point) for point, _ in stored["asked"].get(table, ())} >= dict(points).keys()
+            for table, points in asked.items()
+        )
