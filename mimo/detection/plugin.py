@@ -79,14 +79,13 @@ class Plugin(Detector):
             target = self.supplier.load()
         movable = _is_network(target) or "device" in _parameters(target)
         annotated = any("Tensor" in str(p.annotation) for p in _parameters(target).values())
-        choices = [True] if movable or annotated else [False]
-        if choices == [False] and "torch" in sys.modules:
-            choices.append(True)
         count = min({3, 5, 7} - {link.tx, link.rx})  # So that a transposed result cannot fit.
         dice = HostDice(block_key(0, link.key, stream="trial"))
         frames = at_antennas(Sampler(link).draw(count, dice, dice, dice), np.random.default_rng(0))
-        failures = []
-        for takes_tensors in choices:
+        failures: list[str] = []
+        for takes_tensors in [True] if movable or annotated else [False, True]:
+            if failures and "torch" not in sys.modules:
+                break
             plugin = replace(self, takes_tensors=takes_tensors, runs_on_gpu=movable)
             try:
                 plugin._estimator(link, None)(*frames.at(20.0))

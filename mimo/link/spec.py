@@ -115,7 +115,8 @@ class Link:
             return "detnet" if self.channel == "iid" else f"detnet-{self.channel}"
         if self.channels:
             part = "" if self.part == "all" else f", {self.part}"
-            return f"file({self.channels.digest[:8]}{part})"
+            gain = "" if self.channels.gain == 1 else f", gain {self.channels.gain:g}"
+            return f"file({self.channels.digest[:8]}{gain}{part})"
         if self.channel == "kronecker":
             return f"kronecker({self.tx_correlation:g}, {self.rx_correlation:g})"
         return f"fixed({self.tx_correlation:g})" if self.channel == "fixed" else "iid"

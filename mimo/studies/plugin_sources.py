@@ -3,9 +3,7 @@
 import ast
 import importlib
 import importlib.util
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
@@ -25,14 +23,17 @@ class Source(NamedTuple):
     folders: list[str] | None = None
 
 
-@cache
 def is_own(module: str, path: str | None) -> bool:
     """Whether a module is the user's own, and so is not installed on the workers."""
     if not path or module.partition(".")[0] in {"mimo", *sys.stdlib_module_names}:
         return False
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    place = Path(path).absolute()
-    return "site-packages" not in place.parts and not any(map(place.is_relative_to, installed))
+    return not any(map(_holds_installed_packages, Path(path).absolute().parents))
+
+
+@cache
+def _holds_installed_packages(folder: Path) -> bool:
+    """True of site-packages, and also of a `pip install --target` folder on PYTHONPATH."""
+    return any(folder == Path(entry) for entry in sys.path) and any(folder.glob("*.dist-info"))
 
 
 def is_own_module(module: Any) -> bool:
