@@ -177,8 +177,7 @@ def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
         if resume := models.stored_model(engine, checkpoint):
             log.info("Going on from the checkpoint at step %s.", f"{resume.step:,}")
         if placement.wants_ray or (gpu and placement.backend != "inline"):
-            gpus = workers if assignment.gpu else 0
-            engine.require(cpus=workers - gpus, gpus=gpus)  # Before Ray is imported.
+            engine.require()  # Before Ray is imported.
             from mimo.studies.training_ray import train_on_ray
 
             model = train_on_ray(assignment, engine, on_step)

@@ -43,7 +43,8 @@ def train_on_ray(assignment: Assignment, engine: Engine, on_step: Callable[[int]
     spec, folder = assignment.spec, assignment.folder
     marker = f"checkpoints/.{secrets.token_hex(8)}"
     expected = installation() if engine.placement.address else None
-    cpus = useful_threads(spec, assignment.workers) if engine.runtime.is_private else 1
+    each, workers = _resources_per_worker(assignment, engine), assignment.workers
+    engine.require(cpus=workers * each.get("CPU", 0), gpus=workers * each.get("GPU", 0))
     folder.write(marker, b"")
     with tempfile.TemporaryDirectory(prefix="mimo-train-") as scratch:
         trainer = TorchTrainer(
@@ -51,10 +52,7 @@ def train_on_ray(assignment: Assignment, engine: Engine, on_step: Callable[[int]
             train_loop_config={"assignment": assignment, "marker": marker, "expected": expected},
             torch_config=_GroupConfig(),
             scaling_config=ScalingConfig(
-                num_workers=assignment.workers,
-                use_gpu=assignment.gpu,
-                # A GPU machine may offer no CPU, so that CPU tasks cannot keep it running.
-                resources_per_worker={"GPU": 1} if assignment.gpu else {"CPU": cpus},
+                num_workers=workers, use_gpu=assignment.gpu, resources_per_worker=each
             ),
             run_config=RunConfig(
                 name=f"detnet-{spec.model_id}",
@@ -80,6 +78,17 @@ def train_on_ray(assignment: Assignment, engine: Engine, on_step: Callable[[int]
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def _resources_per_worker(assignment: Assignment, engine: Engine) -> dict[str, float]:
+    if assignment.gpu:  # A GPU machine may offer no CPU, so that CPU tasks cannot keep it running.
+        return {"GPU": 1}
+    if engine.runtime.is_private:
+        return {"CPU": useful_threads(assignment.spec, assignment.workers)}
+    if engine.placement.address and assignment.folder.is_local and assignment.workers == 1:
+        # Beside the driver it needs no shared disk. A head may offer no CPU either.
+        return {"CPU": 0, f"node:{ray.util.get_node_ip_address()}": 0.001}
+    return {"CPU": 1}
 
 
 def _work(config: dict[str, Any]) -> Model | Exception | None:
