@@ -5,9 +5,9 @@
 
 The chain draws bits, channels and noise, detects, and counts bit errors. Sionna runs in its default
 single precision, at the best of several batch sizes, and is given one noise covariance for the
-whole batch. The two take turns, on the clock of CPU time. Their BERs come from independent
-draws, and `z` is their difference in standard errors. The exit status is 1 if any |z| is over 4, or
-any ratio under 3.
+whole batch. The two take turns, on the clock of CPU time. Their BERs come from independent draws,
+and `z` is the difference in standard errors. The last column has both sides' bit errors on the same
+frames. The exit status is 1 if any |z| is over 4, any such pair 2% apart, or any ratio under 3.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from sionna.phy.channel import FlatFadingChannel
 from sionna.phy.mapping import BinarySource, Mapper
 from sionna.phy.mimo import EPDetector, KBestDetector, LinearDetector
 
+import mimo
 from mimo.detection.baselines import parse_baseline
 from mimo.detection.chain import Chain
 from mimo.link.sampler import block_size
@@ -42,15 +43,38 @@ DETECTORS = ("zf", "lmmse", "ep", "kbest")
 ROUNDS = 5
 
 
-def sionna_chain(name, link, snr_db):
-    """Return a function that runs a batch, and sums the bit errors and their squares."""
+def sionna_detector(name, link):
     bits = link.constellation.bits
     if name == "ep":
-        detector = EPDetector("bit", bits, hard_out=True, l=10, beta=0.9)
-    elif name == "kbest":
-        detector = KBestDetector("bit", link.tx, 64, "qam", bits, hard_out=True)
-    else:
-        detector = LinearDetector(name, "bit", "maxlog", "qam", bits, hard_out=True)
+        return EPDetector("bit", bits, hard_out=True, l=10, beta=0.9)
+    if name == "kbest":
+        return KBestDetector("bit", link.tx, 64, "qam", bits, hard_out=True)
+    return LinearDetector(name, "bit", "maxlog", "qam", bits, hard_out=True)
+
+
+def on_the_same_frames(name, link, snr_db):
+    """Return Sionna's bit errors and ours, with Sionna's detector plugged into our chain."""
+    detector, mapper = sionna_detector(name, link), Mapper("qam", link.constellation.bits)
+
+    def sionna_plugin(y: torch.Tensor, h: torch.Tensor, noise_variance: torch.Tensor):
+        covariance = noise_variance[0] * torch.eye(link.rx, dtype=y.dtype)
+        return mapper(detector(y, h, covariance).reshape(len(y), link.bits))
+
+    rows = mimo.detect(
+        [sionna_plugin, name],
+        link=link,
+        snr=snr_db,
+        frames=block_size(link),
+        gpu=False,
+        backend="inline",
+        out=None,
+    )
+    return [row["bit_errors"] for row in rows]
+
+
+def sionna_chain(name, link, snr_db):
+    """Return a function that runs a batch, and sums the bit errors and their squares."""
+    detector, bits = sionna_detector(name, link), link.constellation.bits
     source, mapper = BinarySource(), Mapper("qam", bits)
     channel = FlatFadingChannel(link.tx, link.rx, return_channel=True)
     noise = link.tx / 10 ** (snr_db / 10)  # Each of Sionna's antennas sends unit power.
@@ -117,13 +141,18 @@ def compare(name, link, snr_db, seconds):
     their_rate, our_rate = map(statistics.median, zip(*rounds, strict=True))
     (a, a_variance), (b, b_variance) = theirs.errors_per_frame(), ours.errors_per_frame()
     z = (b - a) / math.sqrt(a_variance + b_variance)
+    their_errors, our_errors = on_the_same_frames(name, link, snr_db)
     print(
         f"| {link.tx}x{link.rx} {link.modulation} | {snr_db:g} | {name} | {their_rate:,.0f} "
         f"| {our_rate:,.0f} | {our_rate / their_rate:.1f} | {a / link.bits:.3e} "
-        f"| {b / link.bits:.3e} | {z:+.1f} |",
+        f"| {b / link.bits:.3e} | {z:+.1f} | {their_errors} / {our_errors} |",
         flush=True,
     )
-    return abs(z) <= 4 and our_rate >= 3 * their_rate
+    return (
+        abs(z) <= 4
+        and math.isclose(their_errors, our_errors, rel_tol=0.02)
+        and our_rate >= 3 * their_rate
+    )
 
 
 def main():
@@ -135,8 +164,11 @@ def main():
     torch.set_num_threads(1)
     sionna.phy.config.device, sionna.phy.config.seed = "cpu", 0
     print(f"Sionna {sionna.__version__}, torch {torch.__version__}. Vectors a second.\n")
-    print("| Link | SNR (dB) | Detector | Sionna | Ours | Ratio | Sionna's BER | Our BER | z |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
+    print(
+        "| Link | SNR (dB) | Detector | Sionna | Ours | Ratio | Sionna's BER | Our BER | z "
+        "| Same frames |"
+    )
+    print("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|")
     cells = itertools.product(options.links, options.detectors)
     passed = [compare(name, *CASES[case], options.seconds) for case, name in cells]
     return 0 if all(passed) else 1

@@ -95,8 +95,8 @@ class Amp(Baseline):
         r <- y - Hx + (p / tau) r,   tau <- sigma^2 + p,   t_k = x_k + (H'r)_k / G_kk
 
     x and v are the mean and variance of each level given t_k in noise tau / G_kk, and p is the
-    sum of G_kk v_k over the number of real observations. It assumes a large i.i.d. channel, and has
-    an error floor on any other.
+    sum of G_kk v_k over the number of real observations. It assumes a large i.i.d. channel: it has
+    an error floor on a small one, and may diverge on a correlated one.
 
     Attributes:
         damping: The share of its old value that p keeps, which steadies small systems.

@@ -193,6 +193,10 @@ def _present(
     ]
     if channels := link.channels:
         notes.append(channels.describe(link.part))
+    if link.channel != "iid" and any(detector.kind == "amp" for detector in detectors.values()):
+        notes.append(
+            "AMP is derived for i.i.d. channels. On others it may diverge, to a BER of 0.5."
+        )
     if any(row["bounded_frames"] for row in rows):
         columns.append("bounded_frames")
         notes.append(

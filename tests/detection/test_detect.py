@@ -72,6 +72,14 @@ def test_bounded_frames_are_shown_only_when_there_are_some():
     assert "bounded_frames" in str(bounded)
 
 
+def test_amp_comes_with_a_warning_where_it_diverges():
+    link = {"tx": 8, "rx": 8, "snr": 30, "frames": 200, **RUN}
+    assert "diverge" not in str(mimo.detect("amp", **link))
+    correlated = mimo.detect("amp", tx_correlation=0.8, rx_correlation=0.8, **link)
+    assert correlated[0]["ber"] > 0.3
+    assert "diverge" in str(correlated)
+
+
 def test_a_shared_product_is_charged_once_to_each_later_user(monkeypatch):
     monkeypatch.setattr("mimo.detection.reception.perf_counter", iter([1.0, 4.0]).__next__)
     shared, owed = Shared(), []
