@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -155,7 +156,14 @@ def _curves_in(folder: Folder, table: Table) -> list[Curve]:
     ]
     by_age = sorted(curves, key=lambda curve: written[curve.curve_id])
     newest = {_lineage(curve): curve for curve in by_age}
-    return [replace(curve, newest=newest[_lineage(curve)] is curve) for curve in curves]
+    by_name = sorted(by_age, key=_by_name)
+    return [replace(curve, newest=newest[_lineage(curve)] is curve) for curve in by_name]
+
+
+def _by_name(curve: Curve) -> list[str]:
+    """An order that the arrival of tasks cannot change, with tarokh-8 before tarokh-16."""
+    texts = curve.label.lower(), _lineage(curve)
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text) for text in texts]
 
 
 def _lineage(curve: Curve) -> str:

@@ -75,7 +75,13 @@ class Evaluation:
 def read_evaluations(folder: Folder) -> list[Evaluation]:
     """Every evaluation that has verdicts in a folder, finished or not, oldest first."""
     verdicts = read_table(folder, VERDICTS).to_pylist()
-    return [summarise(rows, folder) for rows in _grouped(verdicts, "evaluation_id")]
+    places = {name: place for place, name in enumerate(PUBLISHED)}
+
+    def papers_order(row: Row) -> tuple[int, str]:  # Stored order depends on which task was first.
+        return places.get(row["case"], len(places)), row["case"]
+
+    evaluations = _grouped(verdicts, "evaluation_id")
+    return [summarise(sorted(rows, key=papers_order), folder) for rows in evaluations]
 
 
 def read_gates(folder: Folder) -> list[Row]:

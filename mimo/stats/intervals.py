@@ -31,15 +31,15 @@ def count_rates(totals: Mapping[str, Any]) -> dict[str, float]:
     burst = typical + (1 - typical) / (1 + failed) ** 0.25
     return {
         "fer": failed / frames,
-        "fer_low": _bound(frames, failed, failed, 0.0, TAIL),
-        "fer_high": _bound(frames, failed, failed, 1.0, 1 - TAIL),
+        "fer_low": mean_bound(frames, failed, failed, 0.0, TAIL),
+        "fer_high": mean_bound(frames, failed, failed, 1.0, 1 - TAIL),
         "ber": totals["bit_errors"] / totals["bits"],
-        "ber_low": _bound(frames, total, squares, 0.0, TAIL),
-        "ber_high": _bound(frames, total, squares, burst, 1 - TAIL),
+        "ber_low": mean_bound(frames, total, squares, 0.0, TAIL),
+        "ber_high": mean_bound(frames, total, squares, burst, 1 - TAIL),
     }
 
 
-def _bound(count: int, total: float, squares: float, extra: float, level: float) -> float:
+def mean_bound(count: int, total: float, squares: float, extra: float, level: float) -> float:
     """A quantile of the mean of `count` values in [0, 1] and one `extra`, under random weights.
 
     With flat Dirichlet weights that mean has the moments below. For values 0 and 1 it is exactly

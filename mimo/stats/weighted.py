@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mimo.stats.intervals import TAIL, _bound
+from mimo.stats.intervals import TAIL, mean_bound
 
 LEAST_EFFECTIVE_FRAMES = 50
 RATES = ("fer", "ber")
@@ -49,6 +49,6 @@ def _interval(frames: int, sums: Sequence[float]) -> tuple[float, float]:
     unit = min(1e6 * unseen, 1.0)
     total, squares, unseen = total / unit, squares / unit**2, unseen / unit
     return (
-        unit * _bound(frames, total, squares, 0.0, TAIL),
-        unit * _bound(frames, total, squares, unseen, 1 - TAIL),
+        unit * mean_bound(frames, total, squares, 0.0, TAIL),
+        unit * mean_bound(frames, total, squares, unseen, 1 - TAIL),
     )

@@ -21,18 +21,16 @@ def measure_curves(
     title: str,
     rates: Rates = count_rates,
     columns: Sequence[str] = (),
-    notes: Sequence[str] = (),
 ) -> Rows:
     """Give each point of a job frames until the rule stops it.
 
     Args:
         job: Its points are (curve_id, snr_db).
-        curves: The label of each curve_id, as the user typed it.
+        curves: The curve_id of each label, as the user typed it. Labels may share one.
         rule: When to stop.
         title: The link and its SNR convention.
         rates: From a point's totals to its rates and intervals, and any further values.
         columns: Which of those further values the printed table shows.
-        notes: Lines below the table.
     """
     points = list(dict.fromkeys(job.points()))
     stopped: dict[Point, Row] = {}
@@ -46,7 +44,11 @@ def measure_curves(
                 counts: Row = {
                     key: totals[key] for key in ("frame_errors", "bit_errors") if key in totals
                 }
-                head = {"curve": curves[point[0]], "snr_db": point[1], "frames": frames}
+                head = {"snr_db": point[1], "frames": frames}
                 stopped[point] = {**head, **derived, **counts, "stopped": reason}
     shown = [*COLUMNS, *columns, *(["stopped"] if rule.is_sequential else [])]
-    return Rows((stopped[point] for point in points), shown, title, notes)
+    by_curve: dict[str, list[Row]] = {}
+    for point in points:
+        by_curve.setdefault(point[0], []).append(stopped[point])
+    rows = ({"curve": label, **row} for label, curve in curves.items() for row in by_curve[curve])
+    return Rows(rows, shown, title)

@@ -148,18 +148,14 @@ def detect(
     on_gpu = able if able and uses_gpu(gpu, active_engine().placement) else {}
     on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
 
-    measured = {}
+    rule = StopRule(frames, errors, precision)
+    rows: list[Row] = []
     for group, gpus in ((on_gpu, GPU_SHARE), (on_cpu, 0)):
-        job = DetectionJob(link, group, snr_db, seed, gpus)
-        ids = {curve: curve for curve in job.curves}
-        rule = StopRule(frames, errors, precision)
-        for row in measure_curves(job, ids, rule, "", detection_rates) if group else ():
-            measured[row["curve"], row["snr_db"]] = row
-    rows = [
-        {**measured[curve_id(link, detector, seed), point], "curve": label}
-        for label, detector in ready.items()
-        for point in snr_db
-    ]
+        if group:
+            job = DetectionJob(link, group, snr_db, seed, gpus)
+            ids = {label: curve_id(link, detector, seed) for label, detector in group.items()}
+            rows += measure_curves(job, ids, rule, "", detection_rates)
+    rows.sort(key=lambda row: list(ready).index(row["curve"]))
     return _present(rows, link, ready, rule)
 
 

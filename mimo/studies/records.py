@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import platform
 import sys
 import time
@@ -37,12 +38,18 @@ def read_records(folder: Folder) -> Iterator[tuple[FileInfo, Row, Row]]:
             log.warning("Skipping %s, which is not the record of a run.", folder.uri(name))
 
 
+def _brief(value: Any) -> Any:
+    """A large array is named, not copied."""
+    shape = tuple(getattr(value, "shape", ()))
+    return f"an array of shape {shape}" if math.prod(shape) > 1000 else value
+
+
 class Record:
     """One file for each distinct command, rewritten as its run goes on."""
 
     def __init__(self, engine: Engine, command: str, arguments: Mapping[str, Any]) -> None:
         self._engine = engine
-        self._step = {"command": command, **plain(arguments)}
+        self._step = {"command": command, **plain({k: _brief(v) for k, v in arguments.items()})}
         self._name = f"{DIRECTORY}/{command.replace(' ', '-')}-{fingerprint(self._step)}.json"
         self._started, self._clock = datetime.now(UTC), time.monotonic()
 

@@ -188,22 +188,13 @@ def sttc_simulate(
     title = f"{link}. SNR: mean received signal power over noise power, per receive antenna."
     measured = measure_curves(
         job,
-        job.curves,
+        {label: job.curve_id(code) for label, code in resolved.items()},
         StopRule(frames, errors, precision),
         title,
         rates=weighted_rates if is_fade else count_rates,
         columns=["effective_frames"] if is_fade else [],
     )
-
-    curves: dict[str, list[Row]] = {}
-    for row in measured:
-        curves.setdefault(job.curve_id(resolved[row["curve"]]), []).append(row)
-    rows = [
-        {**row, "curve": label}
-        for label, code in resolved.items()
-        for row in curves[job.curve_id(code)]
-    ]
-    return Rows(rows, measured.columns, title, [*measured.notes, *_notes(resolved, rows)])
+    return Rows(measured, measured.columns, title, list(_notes(resolved, measured)))
 
 
 def _notes(codes: Mapping[str, Code], rows: Sequence[Row]) -> Iterator[str]:

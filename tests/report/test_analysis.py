@@ -62,8 +62,8 @@ def test_namesakes_are_told_apart_by_what_differs_and_by_nothing_else(results):
     results.code("mine", generator="[2 0 1 3; 2 2 0 1]")
     results.code("mine")
     assert list(mimo.load()["curve"].unique()) == [
-        *("kbest (k=4)", "kbest (k=16)", "zf (rx=8, seed=0)", "zf (rx=4, seed=7)", "ml"),
-        *("mine (generator=[2 0 1 3; 2 2 0 1])", "mine (generator=[0 0 2 1; 2 1 0 0])"),
+        *("kbest (k=4)", "kbest (k=16)", "ml", "zf (rx=4, seed=7)", "zf (rx=8, seed=0)"),
+        *("mine (generator=[0 0 2 1; 2 1 0 0])", "mine (generator=[2 0 1 3; 2 2 0 1])"),
     ]
 
 
@@ -94,7 +94,7 @@ def test_a_model_trained_again_under_its_name_is_a_new_version(results):
         ("baro-4", {}, ["[2 0 1 3; 2 2 0 1]"]),
         ("kbest", {}, ["kbest:k=4"]),
         ((), {"k": 4}, ["kbest:k=4"]),
-        ((), {"modulation": "QPSK"}, ["zf", "kbest:k=4"]),
+        ((), {"modulation": "QPSK"}, ["kbest:k=4", "zf"]),
     ],
 )
 def test_curves_are_chosen_by_name_and_trait(results, names, where, expected):
@@ -144,8 +144,8 @@ def test_show_prints_each_link_with_its_convention_and_caveats(results, cli):
         assert expected in text
     assert len(json.loads(cli("show", "--json").stdout)) == 7
     assert [row["points"] for row in json.loads(cli("show", "--brief", "--json").stdout)] == [
-        1,
         3,
+        1,
         3,
     ]
 

@@ -10,7 +10,7 @@ from scipy.io import loadmat
 
 import mimo
 
-AWKWARD = ["=1+1", "-2", 'a,"b"', "[2 0; 1 3]", r"\input{x} 5% & $a_b$ #1 ~^ <--|", "Z\u00fcrich"]
+AWKWARD = ["-2", "=1+1", "[2 0; 1 3]", r"\input{x} 5% & $a_b$ #1 ~^ <--|", 'a,"b"', "Z\u00fcrich"]
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_csv_has_no_formulas_and_keeps_negative_numbers(awkward):
     mimo.export(file="a.csv", snr=-2)
     with Path("a.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["curve"] for row in rows] == ["'=1+1", "'-2", *AWKWARD[2:]]
+    assert [row["curve"] for row in rows] == ["'-2", "'=1+1", *AWKWARD[2:]]
     assert {row["snr_db"] for row in rows} == {"-2.0"}
 
 

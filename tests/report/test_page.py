@@ -122,10 +122,10 @@ def test_many_curves_are_all_listed_and_the_page_says_which_are_not_drawn(result
     monkeypatch.setattr(links, "MOST_DRAWN", 2)
     for seed in range(3):
         results.code(seed=seed)
-    results.code("elsewhere", rx=2)
+    results.code("unplotted", rx=2)
     page = Page()
     assert page.tags.count("img") == 1
-    for expected in ("first 2 of 3 curves", "tarokh-4 (seed=2)", "elsewhere", "has no figure"):
+    for expected in ("first 2 of 3 curves", "tarokh-4 (seed=2)", "unplotted", "has no figure"):
         assert expected in page.text
 
 
