@@ -1,7 +1,7 @@
 """Run `mimo reproduce` on the cluster that this script was submitted to.
 
 ray submit cluster.yaml jobs/reproduce.py -- --full
-ray job submit --working-dir jobs -- python reproduce.py
+ray job submit -- python jobs/reproduce.py
 """
 
 import os

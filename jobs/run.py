@@ -1,7 +1,7 @@
 """Run any `mimo` command on the cluster that this script was submitted to.
 
 ray submit cluster.yaml jobs/run.py -- sttc simulate tarokh-4 --frames 1000000
-ray job submit --working-dir jobs -- python run.py run microsim.toml
+ray job submit -- python jobs/run.py run jobs/microsim.toml
 """
 
 import os

@@ -43,7 +43,12 @@ class Lab:
             host.kill()
 
     def _node(self, name, folder, switch, cpus):
-        environment = {"RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cpus})}
+        environment = {
+            "RAY_OVERRIDE_RESOURCES": json.dumps({"CPU": cpus}),
+            # A silent machine is given up after 25 s, rather than 65.
+            "RAY_health_check_period_ms": "1000",
+            "RAY_health_check_timeout_ms": "4000",
+        }
         host = Host(name, folder, switch, environment=environment)
         ssh = host.home / ".ssh"
         ssh.mkdir()

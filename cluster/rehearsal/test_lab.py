@@ -73,9 +73,9 @@ def roll_dice(lab, name):
 
 
 def test_the_hosts_share_no_disk_and_have_no_route_out(launched):
-    launched.head.run("touch /tmp/mine ~/mine /dev/shm/mine; ! touch /var/tmp/mine")
+    launched.head.run("touch /tmp/mark ~/mark /dev/shm/mark; ! touch /var/tmp/mark")
     for host in [launched.laptop, *launched.workers]:
-        assert not host.run("ls /tmp/mine ~/mine /dev/shm/mine", expect=2).stdout
+        assert not host.run("ls /tmp/mark ~/mark /dev/shm/mark", expect=2).stdout
     for host in [launched.laptop, launched.head, *launched.workers]:
         (route,) = host.run("ip route").stdout.splitlines()
         assert route.startswith("10.77.0.0/24 ")
@@ -107,11 +107,12 @@ def test_the_full_microsimulation_dataset_equals_the_inline_one(lab, store, tmp_
 def test_ray_job_submit_runs_a_study_file_that_the_laptop_then_resumes(lab, store, tmp_path):
     out = f"{BUCKET}/simulation"
     (lab.laptop.home / "jobs/mine.toml").write_text(STUDY)
+    lab.ray("rsync-up", "jobs/ jobs/").finish()
     tunnel = lab.ray("dashboard")
     wait_until(lambda: lab.laptop.run("ss -Hltn sport = 8265").stdout, "the tunnel", tunnel)
     lab.laptop.run(
-        "ray job submit --address http://127.0.0.1:8265 --working-dir jobs"
-        f" -- python run.py run mine.toml --out {out}"
+        "ray job submit --address http://127.0.0.1:8265"
+        f" -- python jobs/run.py run jobs/mine.toml --out {out}"
     )
 
     (tmp_path / "mine.toml").write_text(STUDY)
@@ -136,11 +137,11 @@ def test_one_rsync_brings_a_users_inputs_detector_and_job(lab, store, tmp_path, 
     (mine / "dice.py").write_text((lab.laptop.home / "jobs/dice.py").read_text())
     lab.ray("rsync-up", "mine/ mine/").finish()
 
-    lab.submit(
-        f"detect mine/loaded.py:detect --channels mine/office.npy --out {BUCKET}/own"
-    ).finish()
+    inputs = "mine/loaded.py:detect --channels mine/office.npy --axes batch,rx,tx"
+    lab.submit(f"detect {inputs} --out {BUCKET}/own").finish()
     monkeypatch.chdir(lab.laptop.home)
-    mimo.detect("mine/loaded.py:detect", channels="mine/office.npy", out=tmp_path, backend="inline")
+    link = {"channels": "mine/office.npy", "axes": "batch,rx,tx"}
+    mimo.detect("mine/loaded.py:detect", **link, out=tmp_path, backend="inline")
     pd.testing.assert_frame_equal(
         summed(store.fetch("own"), "detection"), summed(tmp_path, "detection")
     )
@@ -154,6 +155,13 @@ def test_one_rsync_brings_a_users_inputs_detector_and_job(lab, store, tmp_path, 
 def test_checkpoints_on_a_disk_that_is_not_shared_are_refused(lab):
     refused = lab.submit("detnet train --workers 2 --out on-the-head").finish(expect=1)
     assert re.search(r"worker at 10\.77\.0\.\d cannot see on-the-head.*s3://", refused.stdout)
+
+
+def test_an_address_that_cannot_be_joined_is_refused(lab):
+    simulate, head = "mimo sttc simulate tarokh-4 --out unused --address", lab.head.address
+    assert "is in no cluster" in lab.laptop.run(f"{simulate} {head}:6379", expect=2).stderr
+    dashboard = lab.head.run(f"{simulate} 127.0.0.1:8265", expect=2)
+    assert f"is in the Ray cluster at {head}:6379" in dashboard.stderr
 
 
 def test_a_gpu_that_cannot_come_is_refused(lab):

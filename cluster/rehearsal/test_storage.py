@@ -4,7 +4,7 @@ import pytest
 
 from cluster.rehearsal.store import BUCKET
 from tests.faults.dice import FRAMES, clean_counts, printed_counts, stored_counts
-from tests.faults.processes import wait_until
+from tests.faults.processes import PATIENCE, wait_until
 
 DICE = "exec python jobs/dice.py --backend=inline --seconds-per-block=0.001 --task-seconds=0.02"
 
@@ -30,21 +30,27 @@ def test_a_full_disk_is_named_and_a_rerun_with_room_recovers(laptop):
     assert all((laptop.home / "grown/dice" / name).exists() for name in kept)
 
 
-def test_a_run_outlasts_a_restart_of_the_s3_server(laptop, store):
-    laptop.run(f"{DICE} --out={BUCKET}/restart --frames={FRAMES // 2}")
+def test_a_restart_of_the_s3_server_is_waited_out_or_reported(laptop, store):
+    laptop.run(f"{DICE} --out={BUCKET}/patient --frames={FRAMES // 2}")
     laptop.hold_tasks()
-    driver = laptop.start(f"{DICE} --out={BUCKET}/restart")
-    laptop.wait_for_tasks(driver)
+    patient = laptop.start(f"{DICE} --out={BUCKET}/patient --outage-seconds={PATIENCE}")
+    impatient = laptop.start(f"{DICE} --out={BUCKET}/impatient --outage-seconds=1")
+    laptop.wait_for_tasks(patient, count=2)
 
     store.host.kill()
     try:
         laptop.release_tasks()
-        wait_until(lambda: "Trying again" in driver.stderr, "the driver's notice", driver)
+        late = laptop.start(f"{DICE} --out={BUCKET}/late")
+        wait_until(lambda: "Trying again" in patient.stderr, "the driver's notice", patient)
+        assert f"error: Cannot write to {BUCKET}/late" in late.finish(expect=1).stderr
+        assert "error: Cannot" in impatient.finish(expect=1).stderr
     finally:
         store.restart()
 
-    assert printed_counts(driver.finish().stdout) == clean_counts()
-    assert stored_counts(store.fetch("restart")) == clean_counts()
+    rerun = laptop.start(f"{DICE} --out={BUCKET}/impatient")
+    for driver, name in [(patient, "patient"), (rerun, "impatient")]:
+        assert printed_counts(driver.finish().stdout) == clean_counts()
+        assert stored_counts(store.fetch(name)) == clean_counts()
 
 
 def test_on_s3_a_live_driver_keeps_a_second_out_and_a_killed_one_does_not(laptop, store):

@@ -74,7 +74,7 @@ def private_ray(cpus: int) -> Iterator[None]:
 def _reread_settings() -> None:
     """Ray reads these once, and the user's program may use it before us or after."""
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     ray_constants.ENABLE_RAY_CLUSTER = ray_constants.env_bool(
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR, not ray_constants.IS_WINDOWS_OR_OSX

@@ -1,9 +1,11 @@
 """Running a backlog as Ray tasks, a bounded window at a time."""
 
 import importlib.metadata
+import logging
 import pickle
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ ATTEMPTS = 4
 POLL_SECONDS = 0.5
 # Twice the slots hides the driver's latency, and shows an autoscaler work that is waiting.
 TASKS_PER_SLOT = 2
+
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -63,56 +67,91 @@ def _work(
     return rows.combine_chunks().to_batches()[0].serialize().to_pybytes(), seconds
 
 
+class _Flight:
+    """The tasks that are out. One may be out twice, and then its first result counts."""
+
+    def __init__(self, job: Job, cpus: float, *, on_cluster: bool) -> None:
+        pickled = pickle_job(job, with_modules=on_cluster)
+        shared = ray.put(np.frombuffer(pickled, np.uint8))
+        expected = installation() if on_cluster else None
+        self._arguments = expected, fingerprint(pickled), shared
+        self._needs = {"num_cpus": cpus, "num_gpus": job.gpus}
+        self._function = _work.options(**self._needs)
+        self._schema = job.table.schema
+        self._references: dict[Any, Task] = {}
+        self._deaths: dict[Task, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._deaths)
+
+    def submit(self, task: Task) -> None:
+        self._deaths.setdefault(task, 0)
+        self._references[self._function.remote(*self._arguments, task)] = task
+
+    def repeat_without(self, node_id: str) -> None:
+        """Send every task again, since Ray does not say which were on a lost machine.
+
+        If that machine fell silent, Ray waits for minutes more, both for its tasks and before it
+        places others like them. The selector makes ours unlike them.
+        """
+        elsewhere = {"ray.io/node-id": f"!{node_id}"}
+        self._function = _work.options(**self._needs, label_selector=elsewhere)
+        for task in self._deaths:
+            self.submit(task)
+
+    def collect(self) -> Iterator[Outcome]:
+        """Wait briefly, and yield what has finished."""
+        # A wait costs time for each task in flight, so a large window is collected in batches.
+        count = 1 + len(self) // 32
+        ready, _ = ray.wait(list(self._references), num_returns=count, timeout=POLL_SECONDS)
+        for reference in ready:
+            task = self._references.pop(reference)
+            if task not in self._deaths:
+                continue
+            try:
+                batch, seconds = ray.get(reference)
+            except RayTaskError as error:
+                ours = isinstance(error.cause, RunError)
+                message = str(error.cause) if ours else f"A worker cannot run {task}:\n{error}"
+                raise RunError(message) from None
+            except RayError as error:
+                self._deaths[task] += 1
+                if self._deaths[task] == ATTEMPTS:
+                    raise RunError(f"{ATTEMPTS} workers died on {task}: {error}") from error
+                self.submit(task)
+            else:
+                del self._deaths[task]
+                rows = pa.ipc.read_record_batch(pa.py_buffer(batch), self._schema)
+                yield Outcome(task, pa.Table.from_batches([rows]), seconds)
+
+    def close(self) -> None:
+        for reference in self._references:
+            ray.cancel(reference)
+
+
 def run_on_ray(
     backlog: Backlog, runtime: Runtime, placement: Placement
 ) -> Generator[Outcome | None, None, None]:
-    """Yield outcomes as they arrive, and None at intervals while none does."""
+    """Yield outcomes as they arrive, and None at intervals."""
     job = backlog.job
     cpus = 0 if job.gpus else 1  # GPU machines offer no CPUs, or CPU tasks would keep them alive.
+    nodes: dict[str, str] = {}
+    with closing(_Flight(job, cpus, on_cluster=bool(placement.address))) as flight:
+        while backlog.size or flight:
+            runtime.require(placement, cpus, job.gpus)
+            alive = [node for node in ray.nodes() if node["Alive"]]
+            before, nodes = nodes, {node["NodeID"]: node["NodeManagerAddress"] for node in alive}
+            if lost := sorted(before.keys() - nodes.keys()):
+                log.info("Going on without %s.", ", ".join(before[node] for node in lost))
+                flight.repeat_without(lost[0])
 
-    def count_slots() -> int:
-        runtime.require(placement, cpus, job.gpus)
-        present = ray.cluster_resources()
-        fitting = present.get("GPU", 0) / job.gpus if job.gpus else present.get("CPU", 0)
-        return max(int(min(fitting, placement.workers or fitting)), 1)
-
-    slots, counted = count_slots(), time.monotonic()
-    expected = installation() if placement.address else None
-    pickled = pickle_job(job, with_modules=bool(placement.address))
-    job_id, shared = fingerprint(pickled), ray.put(np.frombuffer(pickled, np.uint8))
-    remote = _work.options(num_cpus=cpus, num_gpus=job.gpus)
-    flying: dict[Any, tuple[Task, int]] = {}
-
-    def submit(task: Task, attempt: int) -> None:
-        flying[remote.remote(expected, job_id, shared, task)] = task, attempt
-
-    try:
-        while backlog.size or flying:
-            if time.monotonic() - counted > POLL_SECONDS:
-                slots, counted = count_slots(), time.monotonic()
-            while backlog.size and len(flying) < (placement.workers or TASKS_PER_SLOT * slots):
-                submit(backlog.take(slots), 1)
-
-            # A wait costs time for each task in flight, so a large window is collected in batches.
-            batch_size = 1 + len(flying) // 32
-            ready, _ = ray.wait(list(flying), num_returns=batch_size, timeout=POLL_SECONDS)
-            if not ready:
-                yield None
-            for reference in ready:
-                task, attempt = flying.pop(reference)
-                try:
-                    batch, seconds = ray.get(reference)
-                except RayTaskError as error:
-                    ours = isinstance(error.cause, RunError)
-                    message = str(error.cause) if ours else f"A worker cannot run {task}:\n{error}"
-                    raise RunError(message) from None
-                except RayError as error:
-                    if attempt == ATTEMPTS:
-                        raise RunError(f"{ATTEMPTS} workers died on {task}: {error}") from error
-                    submit(task, attempt + 1)
-                    continue
-                rows = pa.ipc.read_record_batch(pa.py_buffer(batch), job.table.schema)
-                yield Outcome(task, pa.Table.from_batches([rows]), seconds)
-    finally:
-        for reference in flying:
-            ray.cancel(reference)
+            resource, share = ("GPU", job.gpus) if job.gpus else ("CPU", cpus)
+            fitting = sum(node["Resources"].get(resource, 0) for node in alive) / share
+            slots = max(int(min(fitting, placement.workers or fitting)), 1)
+            window = placement.workers or TASKS_PER_SLOT * slots
+            until = time.monotonic() + POLL_SECONDS
+            while (backlog.size or flight) and time.monotonic() < until:
+                while backlog.size and len(flight) < window:
+                    flight.submit(backlog.take(slots))
+                yield from flight.collect()
+            yield None

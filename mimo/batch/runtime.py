@@ -75,11 +75,32 @@ class Runtime:
             _require_listener(address)
         import ray
 
+        _require_membership(address)
         self._stack.callback(ray.shutdown)
         try:
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError) as error:
             raise SpecError(f"Cannot join the Ray cluster at {address!r}: {error}") from error
+
+
+def _require_membership(address: str) -> None:
+    """A driver works through a node on its own machine. Without one, Ray waits for minutes."""
+    from ray._private.services import canonicalize_bootstrap_address, find_gcs_addresses
+
+    heads = sorted(find_gcs_addresses())
+    if not heads:
+        raise SpecError(
+            f"Cannot join the Ray cluster at {address!r}: this machine is in no cluster. Send the "
+            "command there with `ray submit`, join with `ray start --address`, or drop --address "
+            "and RAY_ADDRESS to work on this machine."
+        )
+    if address == "auto":
+        _require_listener(canonicalize_bootstrap_address(address))
+    elif address.rpartition(":")[2] not in [head.rpartition(":")[2] for head in heads]:
+        raise SpecError(
+            f"This machine is in the Ray cluster at {' and '.join(heads)}, not at {address}. "
+            "Give that address, or 'auto'."
+        )
 
 
 def _require_listener(address: str) -> None:

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import mimo
-from mimo.batch import engine, tasks
+from mimo.batch import engine, folder, tasks
 
 DICE = mimo.Table(
     "dice",
@@ -94,12 +94,13 @@ def main():
     parser.add_argument("--frames", type=int, default=FRAMES)
     parser.add_argument("--seconds-per-block", type=float, default=Dice.seconds_per_block)
     parser.add_argument("--task-seconds", type=float, default=tasks.TASK_SECONDS)
+    parser.add_argument("--outage-seconds", type=float, default=folder.OUTAGE_SECONDS)
     parser.add_argument("--gpus", type=float, default=0)
     given = parser.parse_args()
 
     logging.basicConfig(level=logging.INFO)
     engine.FLUSH_SECONDS = 0  # A shard for every task, so that faults meet a writer at work.
-    tasks.TASK_SECONDS = given.task_seconds
+    tasks.TASK_SECONDS, folder.OUTAGE_SECONDS = given.task_seconds, given.outage_seconds
     job = Dice(given.traps, given.seconds_per_block, given.gpus)
     try:
         rows = mimo.collect(job, frames=given.frames, out=given.out, backend=given.backend)
