@@ -32,7 +32,8 @@ class Store:
     def start(self):
         """Serve what is on the disk, and return once an object can be written."""
         self._server = self.host.start(
-            f"{WEED} server -dir=$HOME -ip={self.host.address} -master.telemetry=false"
+            "echo $$ >/tmp/server.pid;"
+            f"exec {WEED} server -dir=$HOME -ip={self.host.address} -master.telemetry=false"
             " -master.volumeSizeLimitMB=64 -volume.max=100 -volume.minFreeSpace=0"
             " -volume.preStopSeconds=0 -s3 -s3.config=users.json -s3.port.iceberg=0"
         )
@@ -54,6 +55,6 @@ class Store:
         self.host.run(f'python -c "{copy}"')
         return target
 
-    def restart(self):
-        self.host.boot()
-        self.start()
+    def crash(self):
+        self.host.run("kill -KILL $(cat /tmp/server.pid)")
+        self._server.wait()

@@ -37,7 +37,7 @@ def test_a_restart_of_the_s3_server_is_waited_out_or_reported(laptop, store):
     impatient = laptop.start(f"{DICE} --out={BUCKET}/impatient --outage-seconds=1")
     laptop.wait_for_tasks(patient, count=2)
 
-    store.host.kill()
+    store.crash()
     try:
         laptop.release_tasks()
         late = laptop.start(f"{DICE} --out={BUCKET}/late")
@@ -45,7 +45,7 @@ def test_a_restart_of_the_s3_server_is_waited_out_or_reported(laptop, store):
         assert f"error: Cannot write to {BUCKET}/late" in late.finish(expect=1).stderr
         assert "error: Cannot" in impatient.finish(expect=1).stderr
     finally:
-        store.restart()
+        store.start()
 
     rerun = laptop.start(f"{DICE} --out={BUCKET}/impatient")
     for driver, name in [(patient, "patient"), (rerun, "impatient")]:

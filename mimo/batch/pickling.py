@@ -41,11 +41,12 @@ def pickle_job(job: Job, *, with_modules: bool) -> bytes:
 
 
 def _modules_beside_script() -> Iterator[ModuleType]:
-    folder = Path(sys.path[0]).absolute()
+    """Those imported straight from the script's folder or the current one, so not installed."""
+    script = getattr(sys.modules["__main__"], "__file__", "notebook")
+    folders = {Path(script).resolve().parent, Path.cwd()}
     for name, module in list(sys.modules.items()):
-        package = name.partition(".")[0]
         file = getattr(module, "__dict__", {}).get("__file__") or ""
-        if package != "mimo" and file.endswith(".py") and module.__name__ == name:
-            path = Path(file).absolute()
-            if path == folder / f"{package}.py" or path.is_relative_to(folder / package):
+        if name.partition(".")[0] != "mimo" and file.endswith(".py") and module.__name__ == name:
+            place = file.removesuffix(".py").removesuffix("/__init__")
+            if any(place == f"{folder}/{name.replace('.', '/')}" for folder in folders):
                 yield module
