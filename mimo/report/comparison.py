@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from mimo.link.spec import SNR_MEANINGS
 from mimo.report.result import Result
 from mimo.stats.paired import Winner
 
-SNR_MEANING = "SNR: mean received signal power over noise power, per receive antenna."
+SNR_MEANING = f"SNR: {SNR_MEANINGS['receive']}."
 
 
 def decibels(value: float) -> str:

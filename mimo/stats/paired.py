@@ -13,14 +13,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES
+from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, UNSEEN
 
 Reals = NDArray[np.float64]
 Winner = Literal["first", "second", "tie", "undecided", "neither"]
-
-# A sample that lacks the rare large estimates looks both low and precise. So an interval allows
-# for one more estimate, this many times the largest ones seen.
-_UNSEEN = 8
 
 
 class _Error(NamedTuple):
@@ -72,7 +68,8 @@ class Crossing:
         groups = len(self.sums)
         sizes = self.frames // groups + (np.arange(groups) < self.frames % groups)
         relative = self.sums[:, around] / totals - sizes[:, None] / self.frames
-        unseen = np.minimum(_UNSEEN * np.sqrt(fourths / squares), self.largest) / totals
+        # A sample that lacks the rare large estimates looks both low and precise: allow for one.
+        unseen = np.minimum(UNSEEN * np.sqrt(fourths / squares), self.largest) / totals
         to_db = np.array([1 - beyond, beyond]) / math.log(rates[0] / rates[1])
         return _Error(relative @ to_db, float(np.log1p(unseen) @ to_db))
 

@@ -89,7 +89,9 @@ class Race:
         parents: list[bytes] = []
         while (left := budget - len(self.standings)) > 0:
             rng = block_rng(seed, "sttc search", "train", len(self.standings))
-            entrants = self._breed(parents, rng)[: min(left, _HEAT)]
+            # Heats grow in a long search, so that it can use more cores.
+            size = max(_HEAT, len(self.standings) // 128)
+            entrants = self._breed(parents, 8 * size, rng)[: min(left, size)]
             if not len(entrants):
                 return
             parents = self._ranked(parents + self.heat(entrants))[:_PARENTS]
@@ -113,9 +115,9 @@ class Race:
 
         return sorted(keys, key=place)
 
-    def _breed(self, parents: list[bytes], rng: np.random.Generator) -> Entries:
+    def _breed(self, parents: list[bytes], count: int, rng: np.random.Generator) -> Entries:
         """Draw untried classes: a parent with an entry or a few changed, or else a random code."""
-        count, (tx, columns), psk = 8 * _HEAT, self.family.shape, self.family.psk
+        (tx, columns), psk = self.family.shape, self.family.psk
         children = rng.integers(psk, size=(count, tx * columns), dtype=np.uint8)
         if parents:
             pool = np.frombuffer(b"".join(parents), np.uint8).reshape(len(parents), -1)
