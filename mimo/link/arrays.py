@@ -20,7 +20,7 @@ def like(values: Any, array: Array) -> Array:
 
 def to_host(array: Array) -> Any:
     """Return the values as a NumPy array, waiting for the device if they are on one."""
-    return array.detach().cpu().resolve_conj().numpy() if hasattr(array, "detach") else array
+    return array.numpy(force=True) if hasattr(array, "detach") else array
 
 
 def wait_for(array: Array) -> Array:

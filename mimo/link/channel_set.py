@@ -1,5 +1,6 @@
 """A user's own channel matrices: their normalisation, identity and held-out part."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -61,22 +62,30 @@ class ChannelSet:
 
     def is_same_data(self, other: "ChannelSet") -> bool:
         """Whether both hold the same channels, even if they are normalised differently."""
-        same_file = "path" in self.origin and self.origin == other.origin
+        same_file = "path" in self.origin and all(
+            self.origin[key] == other.origin.get(key) for key in ("path", "variable")
+        )
         return same_file or self.digest == other.digest
 
     def describe(self, part: Part) -> str:
         """Say how the file was read, so that nothing about it is left to guess."""
+        gain_db = 10 * math.log10(self.gain)
         scaling = {
             "ensemble": "scaled together to mean |h|^2 = 1",
             "each": "each scaled to mean |h|^2 = 1",
-            "none": f"as given, with mean |h|^2 = {self.gain:.4g}",
+            "none": f"as given, with mean |h|^2 = {self.gain:.4g}, which is {gain_db:.1f} dB",
         }[self.normalize]
         which = {"all": "", "train": "the first {:,} of ", "test": "the held-out last {:,} of "}[
             part
         ]
         used = f"{which.format(len(self.span(part)))}{self.count:,}"
         source = self.origin.get("path", "an array")
-        return f"Channels: {used} from {source} (axes {self.origin.get('axes')}), {scaling}."
+        text = f"Channels: {used} from {source} (axes {self.origin.get('axes')}), {scaling}."
+        if part != "all" and "cut" in self.origin:
+            text += f" The cut is along {self.origin['cut']}."
+        if self.matrices is not None and not self.matrices.imag.any():
+            text += " They have no imaginary parts."
+        return text
 
     def span(self, part: Part) -> range:
         """Return the indices of a part: the last fifth is held out for testing.

@@ -84,8 +84,7 @@ class Sampler:
             self.rx_gains = place(np.sqrt(powers)[:, None, None] * self.deviation)
             self.tx_root = place(correlation_root(link.tx_correlation, link.tx))
         else:
-            matrices = _listed_channels(link)
-            self.listed = place(np.stack([matrices.real, matrices.imag][: self.width], axis=-1))
+            self.listed = place(_listed_channels(link)[..., : self.width])
 
     def draw(self, count: int, bits: Dice, fading: Dice, noise: Dice) -> Draw:
         """Draw `count` frames from three streams, which may be one and the same."""
@@ -116,6 +115,8 @@ class Sampler:
             entries = entries.reshape(rx, tx, width, count)
         else:
             chosen = self.listed[dice.integers(len(self.listed), count)]
+            if self.link.channels:
+                chosen *= 1 / math.sqrt(rx)
             entries = namespace(chosen).moveaxis(chosen, 0, -1)
         channel = _zeros((width * entries.shape[0], width * tx, count), entries)
         channel[::width, ::width] = entries[:, :, 0]
@@ -149,13 +150,16 @@ def receive_modes(correlation: float, rx: int) -> tuple[NDArray[np.float64], NDA
 
 
 def _listed_channels(link: Link) -> NDArray[Any]:
-    """Return the matrices to choose from. The fixed channel's zero rows are left out."""
+    """Return the matrices to choose from, with real and imaginary parts on a last axis.
+
+    A file's are not copied, since they may fill a GiB. The fixed channel's zero rows are left out.
+    """
     if link.channels is None:
-        return correlation_root(link.tx_correlation, link.tx).T[None]
+        return correlation_root(link.tx_correlation, link.tx).T[None, ..., None] * [1, 0]
     if link.channels.matrices is None:
         raise SpecError("This link's channel file has not been read. Give it with --channels.")
     span = link.channels.span(link.part)
-    return link.channels.matrices[span.start : span.stop] / math.sqrt(link.rx)
+    return link.channels.matrices[span.start : span.stop, ..., None].view(np.float32)
 
 
 def _zeros(shape: tuple[int, ...], model: Array) -> Array:

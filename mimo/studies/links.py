@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from typing_extensions import TypedDict
@@ -9,6 +10,7 @@ from typing_extensions import TypedDict
 from mimo.errors import SpecError
 from mimo.link.channel_set import ChannelSet, Normalize
 from mimo.link.spec import NAMED_LINKS, Link
+from mimo.studies.channel_axes import counting_axes
 from mimo.studies.channel_files import read_channels
 
 DEFAULT_LINK = Link(4, 4, "qpsk")
@@ -29,7 +31,8 @@ class LinkFlags(TypedDict, total=False):
         axes: The order of the file's axes, such as batch,rx,tx or rx,tx,batch.
         normalize: Scale the file to mean |h|^2 = 1 as a whole (ensemble, the default), matrix by
             matrix (each), or not at all (none).
-        variable: The array to read, if the file holds several.
+        variable: The array to read, if the file holds several; or real and imaginary parts, as in
+            re,im.
     """
 
     link: Any
@@ -101,10 +104,14 @@ def _from_file(given: dict[str, Any]) -> Link:
     matrices, axes = read_channels(
         source, given.get("axes"), variable, given.get("tx"), given.get("rx")
     )
-    origin: dict[str, Any] = {"axes": axes}
+    origin: dict[str, Any] = {"axes": ",".join(axes)}
+    if len(counting := counting_axes(axes)) > 1:
+        origin["cut"] = f"axis {counting[0] + 1}, {axes[counting[0]]}"
     if isinstance(source, str | os.PathLike):
-        path = str(source) if "://" in str(source) else os.path.abspath(source)  # noqa: PTH100
+        path = str(source) if "://" in str(source) else str(Path(source).expanduser().resolve())
         origin |= {"path": path, "variable": variable}
+    else:
+        _refuse(given, ("variable",), "with an array of channels")
     channels = ChannelSet.of(matrices, given.get("normalize", "ensemble"), **origin)
     _, rx, tx = matrices.shape
     return Link(tx, rx, given.get("modulation", "qpsk"), "file", channels=channels)

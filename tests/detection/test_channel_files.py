@@ -36,6 +36,16 @@ SAVED = {
     "parts.npy": (lambda p: np.save(p, np.stack([H.real, H.imag])), {"axes": "complex,n,rx,tx"}),
     "h.npz": (lambda p: np.savez_compressed(p, h=H, hertz=3e9), {"axes": "batch,rx,tx"}),
     "two.npz": (lambda p: np.savez(p, a=H[::-1], b=H), {"axes": "n,rx,tx", "variable": "b"}),
+    "notes.npz": (lambda p: np.savez(p, h=H, settings={"hertz": 3e9}), {"axes": "n,rx,tx"}),
+    "split.npz": (
+        lambda p: np.savez(p, re=H.real, im=H.imag),
+        {"axes": "n,rx_ant,num_tx_ant", "variable": "re, im"},
+    ),
+    "last.npy": (lambda p: np.save(p, np.stack([H.real, H.imag], -1)), {"axes": "n,rx,tx,re_im"}),
+    "grid.mat": (
+        lambda p: scipy.io.savemat(p, {"H": MATLAB.reshape(5, 3, 5, 4, order="F")}),
+        {"axes": "rx,tx,subcarrier,time"},
+    ),
     "h.mat": (lambda p: scipy.io.savemat(p, {"H": MATLAB, "f": 3e9}), {"axes": "rx,tx,batch"}),
     "STRUCT.MAT": (
         lambda p: scipy.io.savemat(p, {"run": {"H": MATLAB, "site": "roof"}}, appendmat=False),
@@ -78,10 +88,32 @@ def test_normalisation():
     raw = result([1e-4, -1e-4], "none", 80)
     assert raw[0]["ber"] == pytest.approx(0.1587, abs=0.017)
     assert "total transmit power" in raw.title
-    assert "(axes batch,rx,tx), as given, with mean |h|^2 = 1e-08" in str(raw)
+    assert "(axes n,rx,tx), as given, with mean |h|^2 = 1e-08, which is -80.0 dB" in str(raw)
+    assert "no imaginary parts" in str(raw)
 
 
-def test_a_model_brings_its_file_and_is_tested_on_the_part_it_never_saw():
+@pytest.mark.parametrize(
+    "axes", ["time,tone,rx,tx", "rx,tx,tone,time", "time,rx,tx,tone", "tone,batch,rx,tx"]
+)
+def test_all_subcarriers_of_a_draw_are_held_out_together(axes):
+    draws = np.repeat(H[:, None], 10, axis=1)
+    order = [
+        ["time", "tone", "rx", "tx"].index(n) for n in axes.replace("batch", "time").split(",")
+    ]
+    channels = resolve_link(channels=draws.transpose(order), axes=axes).channels
+    train, test = ({*channels.matrices[channels.span(part), 0, 0]} for part in ("train", "test"))
+    assert (len(train), len(test), train & test) == (16, 4, set())
+    assert f"cut is along axis {order.index(0) + 1}," in channels.describe("test")
+
+
+def test_a_file_too_large_is_refused_unread():
+    with Path("h.npy").open("wb") as file:
+        file.truncate(3 * 2**30)
+    with pytest.raises(SpecError, match=r"too large, at 3\.0 GiB"):
+        resolve_link(channels="h.npy")
+
+
+def test_a_model_brings_its_file_and_is_tested_on_the_part_it_never_saw(caplog):
     np.save("h.npy", H)
     link = {"channels": "h.npy", "axes": "batch,rx,tx"}
     model = mimo.detnet_train(layers=2, steps=2, batch=8, gpu=False, backend="inline", **link)
@@ -90,6 +122,9 @@ def test_a_model_brings_its_file_and_is_tested_on_the_part_it_never_saw():
     assert "held-out" in str(mimo.detect(model, snr=0, normalize="each", **link, **RUN))
     assert mimo.detect("zf", snr=0, held_out=True, **link, **RUN)[0] == brought[1]
     assert mimo.detect("zf", snr=0, **link, **RUN)[0]["bit_errors"] != brought[1]["bit_errors"]
+
+    mimo.detect(model, snr=0, channels=H[1:], axes="n,rx,tx", **RUN)
+    assert "add --held-out" in caplog.text
 
     np.save("h.npy", H[::-1])
     with pytest.raises(SpecError, match="no longer holds"):
@@ -105,6 +140,8 @@ def test_a_model_brings_its_file_and_is_tested_on_the_part_it_never_saw():
         (H, {}, r"\(20, 5, 3\).*ambiguous.*--axes"),
         (H[:, :3], {"tx": 3, "rx": 3}, "ambiguous"),
         (np.ones((9, 5, 3, 2)), {"tx": 3, "rx": 5}, "'complex'"),
+        (np.ones((9, 5, 3, 2)), {"axes": "n,rx,tx,parts"}, "axis 'parts' 'complex'"),
+        (H[:, None], {"axes": "n,rx,rx_ant,tx"}, "rx and tx once each"),
         (H, {"tx": 4, "rx": 5}, "no axes of rx=5 and tx=4"),
         (H, {"axes": "rx,tx"}, "3 names"),
         (H, {"axes": "batch,tx,rx", "tx": 3}, "tx=5, not 3"),
@@ -113,7 +150,7 @@ def test_a_model_brings_its_file_and_is_tested_on_the_part_it_never_saw():
         (H * 0, {"axes": "n,rx,tx"}, "all zeros"),
         (H[:0], {"axes": "n,rx,tx"}, r"shape \(0, 5, 3\)"),
         (np.array([{"h": 1}]), {}, "pickled"),
-        (np.ones((2, 2, 300)), {"axes": "n,rx,tx"}, "tx=300"),
+        (np.ones((3, 2, 300)), {"axes": "n,rx,tx"}, "tx=300"),
         (H, {"axes": "n,rx,tx", "variable": "H"}, "no variable 'H'"),
         (H, {"axes": "n,rx,tx", "tx_correlation": 0.5}, "--tx-correlation"),
     ],
@@ -128,6 +165,8 @@ def test_several_arrays_need_a_name():
     np.savez("h.npz", up=H, down=H)
     with pytest.raises(SpecError, match=r"up \(20, 5, 3\), down .*--variable"):
         resolve_link(channels="h.npz", axes="n,rx,tx")
+    with pytest.raises(SpecError, match="two real arrays"):
+        resolve_link(channels="h.npz", axes="n,rx,tx", variable="up,down")
 
 
 @pytest.mark.parametrize("name", ["h.npy", "h.npz", "h.mat", "new.mat"])
