@@ -21,6 +21,9 @@ from mimo.link.spec import Link
 from mimo.stats.draws import block_rng, blocks
 
 _GPU_ENTRIES = 2**24  # Of the channels in one batch on a GPU: 128 MiB for each matrix-sized array.
+# With few antennas that would be millions of frames: too many for CUDA's batched factorisations,
+# and for the activations of a user's network.
+_GPU_BLOCKS = 16
 
 Point = tuple[str, float]  # A detector's key, and an SNR in dB.
 
@@ -153,7 +156,8 @@ class Chain:
             start, stop = part.start // unit * unit, math.ceil(part.stop / unit) * unit
             pending.append(_cut(_Batch(draw, antennas, part, seconds), start, min(stop, size)))
             is_last = (block + 1) * size >= trials.stop
-            if not self.device or is_last or len(pending) * draw.channel.size >= _GPU_ENTRIES:
+            is_full = len(pending) >= min(_GPU_ENTRIES / draw.channel.size, _GPU_BLOCKS)
+            if not self.device or is_last or is_full:
                 yield _join(pending)
                 pending = []
 

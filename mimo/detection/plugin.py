@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -98,15 +99,20 @@ class Plugin(Detector):
                 return plugin
         raise SpecError(
             f"Detector '{self.name}' failed when called as detect(y, h, noise_variance), with "
-            f"shapes ({count}, {link.rx}), ({count}, {link.rx}, {link.tx}) and ({count},). "
-            + " ".join(failures)
+            f"the batch axis first: shapes ({count}, {link.rx}), ({count}, {link.rx}, {link.tx}) "
+            f"and ({count},). {' '.join(failures)}"
         )
 
     def build(self, link: Link, device: str | None) -> Decide:
         estimate, constellation = self._estimator(link, device), link.constellation
 
         def decide(reception: Reception) -> Decision:
-            symbols = estimate(*reception.antennas()).T * constellation.amplitude
+            try:
+                symbols = estimate(*reception.antennas()).T * constellation.amplitude
+            except Exception as error:
+                place = " It ran on a GPU: --no-gpu keeps it on the CPU." if device else ""
+                error.add_note(f"This is in the detector '{self.name}'.{place}")
+                raise
             parts = np.stack([symbols.real, symbols.imag][: constellation.components], axis=1)
             return Decision(parts.reshape(link.dimensions, -1))
 
@@ -118,7 +124,7 @@ class Plugin(Detector):
         if self.takes_tensors:
             from mimo.detection.tensors import repeatable, single_precision
 
-            convert, mode = single_precision(device), repeatable
+            convert, mode = single_precision(device), partial(repeatable, device)
         points = convert(link.constellation.points.astype(float if link.detnet else complex))
         offered = {"constellation": points, "link": link, "device": device or "cpu"}
 

@@ -1,7 +1,7 @@
 """Running detectors that are written in torch: trained networks and some plug-ins."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,15 @@ from mimo.detection.reception import Reception
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
-    """Use one thread, as a Ray task does, because another number of threads may round otherwise."""
+def repeatable(device: str | None = None) -> Iterator[None]:
+    """Use one thread, as a Ray task does, because another number of threads may round otherwise.
+
+    New tensors go to `device`, so that a network with a bare `torch.eye(n)` in it runs on a GPU.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), torch.device(device) if device else nullcontext():
             yield
     finally:
         torch.set_num_threads(threads)

@@ -19,7 +19,7 @@ from mimo.errors import RunError, SpecError
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
 from mimo.tables.counts import COUNTS, CURVE_COLUMNS
-from mimo.tables.detection import DETECTION, detection_rates
+from mimo.tables.detection import DETECTION, VERSIONS, detection_rates
 from mimo.tables.sttc import STTC, STTC_FADE
 
 Rate = Literal["ber", "fer", "ser"]
@@ -39,7 +39,7 @@ class Curve:
         label: The name under which it was last run.
         traits: The stored columns that describe it, and `estimator`.
         totals: For each SNR, ascending: snr_db, ebn0_db, and the sums over all stored frames.
-        newest: False if a later curve differs from it only in `VERSION_TRAITS`.
+        newest: False if a curve that was run later differs from it only in `VERSION_TRAITS`.
     """
 
     table: str
@@ -156,6 +156,12 @@ def _curves_in(folder: Folder, table: Table) -> list[Curve]:
     ]
     by_age = sorted(curves, key=lambda curve: written[curve.curve_id])
     newest = {_lineage(curve): curve for curve in by_age}
+    if len(newest) < len(curves):
+        files = [
+            f"{VERSIONS}/{entry.base_name}" for entry in folder.files(VERSIONS) if entry.is_file
+        ]
+        last_run = {text.strip() for text in folder.map(folder.read, files)}
+        newest |= {_lineage(each): each for each in by_age if each.curve_id.encode() in last_run}
     by_name = sorted(by_age, key=_by_name)
     return [replace(curve, newest=newest[_lineage(curve)] is curve) for curve in by_name]
 

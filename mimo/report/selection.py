@@ -72,7 +72,9 @@ def select(
     ]
     if earlier:
         edited = listing(curve.label for curve in earlier)
-        log.info("Using the last computed version of %s. --all-versions adds the others.", edited)
+        log.info(
+            "Using the version of %s that was run last. --all-versions adds the others.", edited
+        )
     return {curve: label for curve, label in chosen.items() if curve not in earlier}
 
 

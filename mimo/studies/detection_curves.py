@@ -1,6 +1,7 @@
 """`mimo detect`: error-rate curves of detectors on one link, all on the same draws."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -20,14 +21,16 @@ from mimo.studies.arguments import Count, Fraction, Many, RunOptions, Seed, Snr,
 from mimo.studies.curves import COLUMNS, measure_curves
 from mimo.studies.detectors import Trained, resolve_detectors
 from mimo.studies.gpus import uses_gpu
-from mimo.studies.links import DEFAULT_LINK, LinkFlags, resolve_link
+from mimo.studies.links import LinkFlags, resolve_link
 from mimo.studies.study import active_engine, study
-from mimo.tables.detection import DETECTION, detection_rates
+from mimo.tables.detection import DETECTION, VERSIONS, detection_rates
 
 if TYPE_CHECKING:
     from mimo.detection.chain import Chain
 
 GPU_SHARE = 0.25  # Frames are drawn on the host, so one task alone cannot keep a GPU busy.
+
+log = logging.getLogger(__name__)
 
 
 class DetectOptions(LinkFlags, RunOptions, total=False):
@@ -149,6 +152,7 @@ def detect(
     on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
 
     rule = StopRule(frames, errors, precision)
+    _note_versions(link, ready, seed)
     rows: list[Row] = []
     for group, gpus in ((on_gpu, GPU_SHARE), (on_cpu, 0)):
         if group:
@@ -159,25 +163,59 @@ def detect(
     return _present(rows, link, ready, rule)
 
 
+def _note_versions(link: Link, detectors: Mapping[str, Detector], seed: int) -> None:
+    """Make these the versions that tables and figures show."""
+    engine = active_engine()
+    for label, detector in detectors.items():
+        if detector.version and not engine.dry_run:
+            name = f"{VERSIONS}/{fingerprint(label, link.key, seed)}.txt"
+            text = f"{curve_id(link, detector, seed)}\n".encode()
+            if not engine.folder.exists(name) or engine.folder.read(name) != text:
+                engine.folder.require_writable()
+                engine.folder.write(name, text)
+
+
 def _choose_link(detectors: Mapping[str, Detector], held_out: bool, options: DetectOptions) -> Link:
     trained = {label: d.model.link for label, d in detectors.items() if isinstance(d, Trained)}
     flags: Any = {name: options.get(name) for name in LinkFlags.__annotations__}
     flags = {name: value for name, value in flags.items() if value is not None}
-    default = next(iter(trained.values()), DEFAULT_LINK).for_part("all")
-    if not flags and any(link.for_part("all") != default for link in trained.values()):
-        listing = "; ".join(f"{label}: {link}" for label, link in trained.items())
-        raise SpecError(f"The models bring different links ({listing}). Choose one with flags.")
-    if flags and trained and "link" not in flags and not default.detnet:
-        sizes = {} if "channels" in flags else {"tx": default.tx, "rx": default.rx}
-        flags = {**sizes, "modulation": default.modulation, **flags}
-    link = resolve_link(default, **flags)
+    link = _link_of_models(trained, flags) if trained else resolve_link(**flags)
     if held_out and not link.channels:
         raise SpecError("--held-out picks a part of a channel file. Give one with --channels.")
-    seen = any(
-        link.channels and other.channels and link.channels.is_same_data(other.channels)
-        for other in trained.values()
-    )
-    return link.for_part("test") if held_out or seen else link
+    seen = [other.channels for other in trained.values() if other.channels]
+    if held_out or (link.channels and any(map(link.channels.is_same_data, seen))):
+        return link.for_part("test")
+    if link.channels and seen:
+        log.warning(
+            "Testing on all of these channels. If they are a copy of those that a model was "
+            "trained on, add --held-out."
+        )
+    return link
+
+
+def _link_of_models(trained: Mapping[str, Link], flags: Any) -> Link:
+    """Return the link that the models bring, changed only in what the flags name."""
+    own = next(iter(trained.values())).for_part("all")
+    names_a_channel = flags.keys() - {"tx", "rx", "modulation"}
+    if "link" in flags or (own.detnet and names_a_channel):
+        return resolve_link(**flags)
+    kept: Any = {"modulation": own.modulation}
+    if "channels" not in flags:
+        kept |= {"tx": own.tx, "rx": own.rx}
+        if own.channel in ("kronecker", "fixed") and flags.get("channel") in (None, own.channel):
+            for name in "channel", "tx_correlation", "rx_correlation":
+                kept[name] = getattr(own, name)
+    link = resolve_link(**kept | flags)
+    is_resized = (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation)
+    if is_resized or names_a_channel:
+        return link
+    if any(other.for_part("all") != own for other in trained.values()):
+        listing = "; ".join(f"{label}: {other}" for label, other in trained.items())
+        raise SpecError(
+            f"The models bring different links ({listing}). Choose one with --link, --channel or "
+            "--channels."
+        )
+    return resolve_link(own)
 
 
 def _present(

@@ -56,6 +56,9 @@ def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:
             while label in found:
                 number += 1
                 label = f"{detector.kind} #{number}"
+        known = found.get(label, detector)
+        if (known.version or known) != (detector.version or detector):
+            raise SpecError(f"Two detectors have the label '{label}'. Give each its own.")
         found[label] = replace(detector, name=label) if isinstance(detector, Plugin) else detector
     if not found:
         raise SpecError(f"Name at least one detector, such as {', '.join(BASELINES)}.")

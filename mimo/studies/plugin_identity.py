@@ -52,6 +52,7 @@ def code_hash(target: Any) -> str:
 
 
 def _parts(value: Any) -> Iterator[Any]:
+    torch = sys.modules.get("torch")
     if isinstance(value, list | tuple):
         yield from value
     elif isinstance(value, set | frozenset):
@@ -61,8 +62,10 @@ def _parts(value: Any) -> Iterator[Any]:
     elif isinstance(value, np.ndarray):
         yield str(value.dtype), value.shape
         yield value.tolist() if value.dtype.hasobject else value.tobytes()
-    elif "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+    elif torch and isinstance(value, torch.Tensor):
         yield to_host(value.double() if value.is_floating_point() else value)
+    elif torch and isinstance(value, (torch.jit.ScriptModule, torch.jit.ScriptFunction)):
+        yield value.save_to_buffer()  # Its code and weights are in C++.
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_consts, value.co_names, value.co_varnames
     elif isinstance(value, FunctionType):

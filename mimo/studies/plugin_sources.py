@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -16,11 +16,15 @@ from typing import Any, NamedTuple
 
 
 class Source(NamedTuple):
-    """A module's text, where it was, and a package's folders."""
+    """A module's text, where it was, and a package's folders.
+
+    A compiled module's bytes are only hashed. It is imported from its folder.
+    """
 
     text: bytes
     path: str
     folders: list[str] | None = None
+    is_compiled: bool = False
 
 
 def is_own(module: str, path: str | None) -> bool:
@@ -58,18 +62,17 @@ def gather(name: str, folder: str, found: dict[str, Source]) -> None:
         return
     inside = spec.submodule_search_locations and list(spec.submodule_search_locations)
     path = spec.origin or (inside or [""])[0]  # A folder without __init__.py has no origin.
-    if is_own(name, path) and (spec.origin is None or path.endswith(".py")):
-        add(
-            name,
-            Source(Path(path).read_bytes() if spec.origin else b"", path, inside),
-            folder,
-            found,
-        )
+    is_compiled = isinstance(spec.loader, ExtensionFileLoader)
+    if is_own(name, path) and (spec.origin is None or path.endswith(".py") or is_compiled):
+        text = Path(path).read_bytes() if spec.origin else b""
+        add(name, Source(text, path, inside, is_compiled), folder, found)
 
 
 def add(name: str, source: Source, folder: str, found: dict[str, Source]) -> None:
     """Add a module to `found`, with the user's modules that it imports."""
     found[name] = source
+    if source.is_compiled:
+        return
     package = name if source.folders else name.rpartition(".")[0]
     for node in ast.walk(ast.parse(source.text, source.path)):
         if isinstance(node, ast.Import):
@@ -87,29 +90,35 @@ class Sources:
 
     It is its own import finder and loader. Its modules are in `sys.modules` only while it runs, so
     it always runs the text that was hashed, and two plug-ins may have helpers of the same name.
+    Meanwhile `folder` is on `sys.path`, for what no import statement names.
     """
 
     module: str
     attribute: str
     sources: dict[str, Source]
+    folder: str
     _imported: dict[str, ModuleType] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sources, (self.module, self.attribute, self.sources)
+        return Sources, (self.module, self.attribute, self.sources, self.folder)
 
     def load(self) -> Any:
         return attrgetter(self.attribute)(importlib.import_module(self.module))
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        hidden = self._withdraw()
+        hidden, is_on_path = self._withdraw(), self.folder in sys.path
         sys.modules.update(self._imported)
         sys.meta_path.insert(0, self)
+        if not is_on_path:
+            sys.path.append(self.folder)
         try:
             with redirect_stdout(sys.stderr):  # Stdout belongs to the results.
                 yield
         finally:
             sys.meta_path.remove(self)
+            if not is_on_path:
+                sys.path.remove(self.folder)
             self._imported = self._withdraw()
             sys.modules.update(hidden)
 
@@ -117,7 +126,7 @@ class Sources:
         return {name: sys.modules.pop(name) for name in self.sources if name in sys.modules}
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
-        if (source := self.sources.get(name)) is None:
+        if (source := self.sources.get(name)) is None or source.is_compiled:
             return None
         spec = ModuleSpec(name, self, origin=source.path)  # type: ignore[arg-type]
         spec.submodule_search_locations, spec.has_location = source.folders, True

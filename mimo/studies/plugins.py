@@ -3,21 +3,35 @@
 import inspect
 import re
 import sys
+from dataclasses import replace
 from functools import partial
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 from mimo.batch.folder import read_file
 from mimo.detection.plugin import Plugin, explain
 from mimo.errors import SpecError
+from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
+from mimo.studies.plugin_files import file_hashes, watching
 from mimo.studies.plugin_identity import code_hash
-from mimo.studies.plugin_sources import LiveObject, Source, Sources, add, gather
+from mimo.studies.plugin_sources import LiveObject, Source, Sources, add, gather, is_own
+
+
+class _Watched(Plugin):
+    """A plug-in whose version takes in the files that it reads during its trial."""
+
+    def serving(self, link: Link) -> Plugin:
+        with watching(self.code_hash):
+            ready = super().serving(link)
+        hashes = file_hashes(self.code_hash)
+        return replace(ready, code_hash=fingerprint(self.code_hash, *hashes)) if hashes else ready
 
 
 def plugin_from_object(target: Any) -> Plugin:
     """Wrap a function, a class or a callable object."""
-    return Plugin(_name_of(target), LiveObject(target), fingerprint(code_hash(target)))
+    return _Watched(_name_of(target), LiveObject(target), fingerprint(code_hash(target)))
 
 
 def _name_of(target: Any) -> str:
@@ -47,16 +61,23 @@ def _read(place: str, attribute: str) -> Sources:
     found: dict[str, Source] = {}
     if not place.endswith(".py"):
         gather(place, str(Path.cwd()), found)
-        return Sources(place, attribute, found)
+        return Sources(place, attribute, found, str(Path.cwd()))
     try:
         text = read_file(place)
     except FileNotFoundError:
         raise SpecError(f"There is no file '{place}' in {Path.cwd()}.") from None
     path = Path(place).expanduser().absolute()
-    # Not the file's own name, which could hide a real module.
-    module = "_plugin_" + re.sub(r"\W", "_", path.stem)
+    module = _module_name(path)
     add(module, Source(text, str(path)), str(path.parent), found)
-    return Sources(module, attribute, found)
+    return Sources(module, attribute, found, str(path.parent))
+
+
+def _module_name(path: Path) -> str:
+    """The file's own name, which pickles and Numba's cache refer to, unless it hides a library."""
+    name = re.sub(r"\W", "_", path.stem)
+    hidden = PathFinder.find_spec(name)
+    is_free = is_own(name, (hidden and hidden.origin) or str(path)) and name != "__main__"
+    return name if is_free else f"_plugin_{name}"
 
 
 def _describe(text: str, supplier: Sources) -> Plugin:
@@ -78,6 +99,6 @@ def _describe(text: str, supplier: Sources) -> Plugin:
     if supplier.module not in supplier.sources and inspect.getsourcefile(module):
         texts.append(Path(inspect.getfile(module)).read_bytes())  # It is installed.
     declared = str(vars(module).get("__version__"))
-    return Plugin(
+    return _Watched(
         text, supplier, fingerprint(*texts, supplier.attribute, code_hash(target), declared)
     )

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -101,6 +102,24 @@ def test_a_model_brings_its_link(cli):
     assert moved.title.startswith("2x6 16qam, kronecker")
     assert "different links" in cli("detect", "small", "other").stderr
     assert "cannot serve" in cli("detect", "small", "--tx", 4).stderr
+
+
+@pytest.mark.parametrize(
+    ("trained", "flags", "channel"),
+    [
+        ({"link": "detnet"}, {"tx": 2}, "detnet"),
+        ({"tx_correlation": 0.5}, {"modulation": "QPSK"}, "kronecker(0.5, 0)"),
+        ({"tx_correlation": 0.5}, {"rx_correlation": 0.3}, "kronecker(0.5, 0.3)"),
+        ({"tx_correlation": 0.5}, {"channel": "iid"}, "iid"),
+        ({"channel": "fixed"}, {"tx_correlation": 0.3}, "fixed(0.3)"),
+        ({"channels": "h.npy"}, {"rx": 3}, "file("),
+    ],
+)
+def test_flags_change_only_what_they_name_in_a_models_link(trained, flags, channel):
+    np.save("h.npy", np.eye(3, 2))
+    model = mimo.detnet_train(layers=2, steps=2, batch=8, tx=2, rx=3, **trained, **RUN)
+    mimo.detect(model, snr=5, frames=1, **flags, **RUN)
+    assert stored()[0]["channel"].startswith(channel)
 
 
 @pytest.mark.parametrize(

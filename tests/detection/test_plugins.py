@@ -3,7 +3,7 @@ import os
 import pickle
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +120,83 @@ def test_data_that_a_file_loads_and_its_declared_version_count_as_edits():
     assert declared(1) == declared(1) != declared(2)
 
 
+def test_undoing_an_edit_brings_the_first_curve_back():
+    shown = []
+    for source in LEAST_SQUARES, LEAST_SQUARES.replace("return ", "return -"), LEAST_SQUARES:
+        write("mine.py", source)
+        shown += errors("mine.py:detect")
+        assert mimo.load().bit_errors.tolist() == shown[-1:]
+    assert shown[0] == shown[2] < shown[1]
+    assert mimo.load(all_versions=True).frames.tolist() == [500, 500]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class detect:\n def __init__(self): self.w = np.load(f'w{3}.npy')\n"
+        " def __call__(self, *seen): return self.w * plain(*seen)",
+        "def detect(*seen): return np.load('w3.npy') * plain(*seen)",
+        "def detect(*seen):\n open('log.txt', 'a').write('.')\n"
+        " return __import__('runpy').run_module('scale')['W'] * np.load('w3.npy') * plain(*seen)",
+    ],
+)
+def test_retraining_the_weights_that_a_plugin_opens_starts_a_new_curve(source):
+    write("mine.py", LEAST_SQUARES + "plain = detect\n" + source)
+    write("scale.py", "W = 1")
+    counts = []
+    for weight in 1.0, 1.0, -1.0:
+        np.save("w3.npy", weight)
+        counts += errors("mine.py:detect")
+    assert counts[0] == counts[1] < counts[2]
+    assert len(mimo.load(all_versions=True)) == 2
+
+
+def test_a_function_from_python_is_known_by_what_it_imports_and_caches(monkeypatch):
+    @cache
+    def weight():
+        return np.load("w.npy")
+
+    def detect(y, h, noise_variance):
+        import lazily_imported
+
+        return weight() * lazily_imported.SCALE * y
+
+    def version():
+        return plugin_from_object(detect).serving(Link(2, 2)).version
+
+    monkeypatch.syspath_prepend(Path.cwd())
+    write("lazily_imported.py", "SCALE = 1")
+    np.save("w.npy", 1.0)
+    versions = [version()]
+    assert version() == versions[0] != plugin_from_object(detect).version
+    np.save("w.npy", 2.0)
+    versions.append(version())  # It still runs on the old weight.
+    weight.cache_clear()
+    versions.append(version())
+    write("lazily_imported.py", "SCALE = 2")
+    assert len({*versions, version()}) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_torchscript_network_is_known_by_its_weights():
+    def version(weight):
+        network.weight.data[:] = weight
+        network.save("network.pt")
+        loaded = torch.jit.load("network.pt")
+        return plugin_from_object(lambda y, h, v: loaded(y)).version
+
+    network = torch.jit.trace(torch.nn.PReLU(), torch.ones(1))
+    assert version(1.0) == version(1.0) != version(2.0)
+
+
+def test_a_file_keeps_its_name_unless_that_hides_a_library():
+    source = "def detect(y, h, v): return y"
+    for stem, module in ("mine", "mine"), ("numpy", "_plugin_numpy"), ("json", "_plugin_json"):
+        write(f"{stem}/{stem}.py", source)
+        plugin = plugin_from_text(f"{stem}/{stem}.py:detect").serving(Link(2, 2))
+        assert plugin.supplier.module == module
+
+
 def test_a_function_is_known_by_all_that_it_can_reach():
     def version(source, **values):
         scope = {"__name__": "__main__", "np": np, **values}
@@ -194,6 +271,8 @@ def test_labels():
         "least_squares #2",
         "mine",
     ]
+    with pytest.raises(mimo.SpecError, match="Two detectors have the label 'zf'"):
+        errors("zf", {"zf": "ml"})
 
 
 def test_what_a_plugin_prints_stays_out_of_the_json(cli):
@@ -234,5 +313,5 @@ def test_a_plugin_that_fails_later_is_reported_with_its_frames():
     def fragile(y, h, noise_variance):
         return y[:, :3] * (np.nan if len(y) > 10 else 1)
 
-    with pytest.raises(mimo.RunError, match=r"(?s)trials \[0, .*returned NaN"):
+    with pytest.raises(mimo.RunError, match=r"(?s)trials \[0, .*returned NaN.*in the detector"):
         errors(fragile)

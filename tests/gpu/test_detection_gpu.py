@@ -44,7 +44,7 @@ def test_ray_runs_gpu_tasks_beside_cpu_tasks(ray_cluster):
 
 def test_a_plugin_that_takes_a_device_gets_the_gpu():
     def mine(y, h, noise_variance, device):
-        loading = noise_variance[:, None, None] * torch.eye(h.shape[-1], device=device)
+        loading = noise_variance[:, None, None] * torch.eye(h.shape[-1])  # On the GPU by default.
         return torch.linalg.solve(h.mH @ h + loading, h.mH @ y[..., None])
 
     assert assert_agree(mine, snr=10) == {"mine": "cuda"}
