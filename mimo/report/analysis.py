@@ -123,6 +123,8 @@ def reach(points: Sequence[Row], target: float, rate: Rate) -> Row:
     note = ""
     if any(math.isnan(point[rate]) for point in ordered):
         note = f"its {rate.upper()} is missing"
+    elif not middle and not ordered[0][rate] and high:
+        note = f"no errors at {ordered[0]['snr_db']:g} dB: add frames or lower SNRs"
     elif not middle:
         note = f"already met at {ordered[0]['snr_db']:g} dB: add lower SNRs"
     elif len(middle) == 1:

@@ -237,3 +237,9 @@ def test_required_snr_refuses_what_it_cannot_use(results):
             mimo.required_snr(*arguments)
     with pytest.raises(SpecError, match="twice"):
         mimo.required_snr(pd.concat([table, table]), 0.1)
+
+
+@pytest.mark.parametrize(("target", "note"), [(0.01, "already met"), (1e-6, "no errors at 0 dB")])
+def test_no_errors_meet_only_a_target_above_their_bound(results, target, note):
+    results.code(errors={0: 0, 5: 0})
+    assert mimo.required_snr(mimo.load(), target, "fer").note[0].startswith(note)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mimo.batch.job import Row
-from mimo.link.spec import SNR_MEANINGS
+from mimo.report.comparison import SNR_MEANING
 from mimo.report.page.markup import Column, Section, folded, notes, table, tag
 
 MOST_UNFOLDED = 12
@@ -51,7 +51,7 @@ def design_section(runs: Sequence[Run]) -> Section:
         if run.command in ("sttc compare", "sttc search") and run.record["state"] == "finished"
     ]
     if results:
-        section.content += notes([f"SNR: {SNR_MEANINGS['receive']}."])
+        section.content += notes([SNR_MEANING])
     if pairs := [result for _, result in results if isinstance(result, dict)]:
         section.content += [tag("h3", "Pairs"), table(pairs, COMPARISON_COLUMNS)]
         section.content += notes(dict.fromkeys(note for pair in pairs for note in pair["notes"]))
