@@ -3,6 +3,12 @@ import torch
 
 import mimo
 from mimo.detection import detnet_training
+from mimo.studies import gpus
+
+
+@pytest.fixture(autouse=True)
+def _no_gpu(monkeypatch):
+    monkeypatch.setattr(gpus, "has_local_gpu", lambda: False)
 
 
 @pytest.fixture(autouse=True)

@@ -154,7 +154,6 @@ def test_bad_flags_are_refused_before_any_work(cli, flags, named):
     assert not Path("results").exists()
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="This machine has a GPU.")
 def test_a_missing_gpu_is_found_before_ray_starts(cli):
     assert "no GPU" in refusal(cli(*TRAIN, "--gpu"))
 

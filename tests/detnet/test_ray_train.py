@@ -55,6 +55,7 @@ def test_two_workers_survive_a_death_and_match_one_process(interrupt, monkeypatc
 @pytest.mark.skipif(sys.platform != "linux", reason="It needs /proc.")
 def test_a_folder_that_workers_cannot_see_is_refused_before_training():
     # Each process finds its own working directory there, as each host finds its own disk.
+    # The address makes the fixture's Ray, which is already joined, count as a cluster.
     with pytest.raises(mimo.SpecError, match="cannot see /proc/self/cwd/results"):
-        mimo.detnet_train(**SMALL, out="/proc/self/cwd/results", backend="ray")
+        mimo.detnet_train(**SMALL, out="/proc/self/cwd/results", address="auto")
     assert not list(Path("results/checkpoints").iterdir())
