@@ -48,22 +48,6 @@ def count_errors(
     return counts
 
 
-def bit_errors(
-    codes: Sequence[Code],
-    link: Link,
-    snr_db: Sequence[float],
-    trials: range,
-    seed: int = 0,
-    purpose: Purpose = "test",
-) -> Words:
-    """Like `count_errors`, but return each frame's bit errors: shape (codes, SNRs, frames)."""
-    errors = np.empty((len(codes), len(snr_db), len(trials)), np.int32)
-    for draws, sharing, place in batches(codes, link, trials, seed, purpose):
-        for position in sharing:
-            errors[position, :, place] = sweep(codes[position], draws, snr_db)
-    return errors
-
-
 def sweep(code: Code, draws: Draws, snr_db: Sequence[float]) -> Words:
     """Count the bit errors of one batch: shape (SNRs, frames)."""
     frames = Frames(code, draws)

@@ -16,12 +16,15 @@ from mimo.sttc.notation import parse_code
 from mimo.sttc.viterbi import viterbi
 
 
-def encode(code: Code | str, bits: ArrayLike) -> NDArray[np.complex64]:
+def encode(
+    code: Code | ArrayLike, bits: ArrayLike, *, psk: int | None = None
+) -> NDArray[np.complex64]:
     """Encode frames from state zero, and append the zero tail that leads back to it.
 
     Args:
-        code: A code, or any text that names one.
+        code: A catalogue name, or a generator as text or as an array.
         bits: Zeros and ones, shape (..., length * b); each symbol's most significant bit first.
+        psk: The PSK order of a generator: 2, 4 (the default) or 8. Names bring their own.
 
     Returns:
         What the antennas send, shape (..., length + tail, tx), with a total power of 1.
@@ -30,7 +33,7 @@ def encode(code: Code | str, bits: ArrayLike) -> NDArray[np.complex64]:
         >>> (encode("tarokh-4", [0, 1, 1, 0]) * 2**0.5).round().astype(complex).tolist()
         [[(1+0j), 1j], [1j, (-1+0j)], [(-1+0j), (1+0j)]]
     """
-    code = code if isinstance(code, Code) else parse_code(code)
+    code = parse_code(code, psk)
     data, b = _numbers("bits", bits), code.bits_per_symbol
     if data.ndim == 0 or data.shape[-1] == 0 or data.shape[-1] % b:
         raise SpecError(
@@ -54,18 +57,24 @@ def encode(code: Code | str, bits: ArrayLike) -> NDArray[np.complex64]:
 
 
 def decode(
-    code: Code | str, received: ArrayLike, channel: ArrayLike, fading: Fading = "quasi-static"
+    code: Code | ArrayLike,
+    received: ArrayLike,
+    channel: ArrayLike,
+    fading: Fading = "quasi-static",
+    *,
+    psk: int | None = None,
 ) -> NDArray[np.uint8]:
     """Return the bits that minimise the sum of |y - Hx|^2 over a frame: maximum likelihood.
 
     The arithmetic is float32. Of an ambiguous code's equal paths, the same one always wins.
 
     Args:
-        code: A code, or any text that names one.
+        code: A catalogue name, or a generator as text or as an array.
         received: y, tail included, shape (..., length + tail, rx).
         channel: H, shape (..., rx, tx), or (..., length + tail, rx, tx) under fast fading.
             Leading axes broadcast to those of `received`.
         fading: Which of those two shapes `channel` has.
+        psk: As for `encode`.
 
     Returns:
         Bits, shape (..., length * b).
@@ -75,7 +84,7 @@ def decode(
         >>> decode("tarokh-4", encode("tarokh-4", [0, 1, 1, 0]) @ h.T + 0.1, h).tolist()
         [0, 1, 1, 0]
     """
-    code = code if isinstance(code, Code) else parse_code(code)
+    code = parse_code(code, psk)
     y, h = _numbers("received", received), _numbers("channel", channel)
     if y.ndim < 2 or y.shape[-2] <= code.tail:
         raise SpecError(

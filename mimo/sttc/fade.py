@@ -25,42 +25,6 @@ _MARGIN = 2e-4  # How far past a tie the next decode looks: enough for float32 t
 _LOWEST = 1e-7  # Thresholds under this, -70 dB, count as zero.
 
 
-def thresholds(
-    codes: Sequence[Code], link: Link, trials: range, seed: int = 0, purpose: Purpose = "test"
-) -> Reals:
-    """Return T for each code and frame, shape (codes, frames), on the draws that counting uses.
-
-    T is infinite where an ambiguous code prefers another input with the same output, and zero
-    where no amount of this noise misleads the decoder.
-
-    Example:
-        >>> limits = thresholds([Code(((0, 0, 2, 1), (2, 1, 0, 0)))], Link(), range(1000))
-        >>> print(f"FER at 40 dB: {gamma_cdf(2, limits / 10**4).mean():.0e}")
-        FER at 40 dB: 2e-06
-    """
-    limits = np.empty((len(codes), len(trials)))
-    for draws, sharing, place in batches(codes, link, trials, seed, purpose):
-        for position in sharing:
-            limits[position, place] = frame_thresholds(codes[position], draws)
-    return limits
-
-
-def weights(
-    codes: Sequence[Code],
-    link: Link,
-    snr_db: Sequence[float],
-    trials: range,
-    seed: int = 0,
-    purpose: Purpose = "test",
-) -> Reals:
-    """Return each frame's unbiased estimates of FER and BER, shape (codes, SNRs, 2, frames)."""
-    estimates = np.empty((len(codes), len(snr_db), 2, len(trials)))
-    for draws, sharing, place in batches(codes, link, trials, seed, purpose):
-        for position in sharing:
-            estimates[position, ..., place] = frame_weights(codes[position], draws, snr_db)
-    return estimates
-
-
 def weight_sums(
     codes: Sequence[Code],
     link: Link,
@@ -69,7 +33,7 @@ def weight_sums(
     seed: int = 0,
     purpose: Purpose = "test",
 ) -> Reals:
-    """Sum the first four powers of `weights` over the frames: shape (codes, SNRs, 2, 4)."""
+    """Sum the first four powers of `frame_weights` over the frames: shape (codes, SNRs, 2, 4)."""
     sums = np.zeros((len(codes), len(snr_db), 2, 4))
     for draws, sharing, _ in batches(codes, link, trials, seed, purpose):
         for position in sharing:
@@ -103,6 +67,9 @@ def frame_thresholds(code: Code, draws: Draws) -> Reals:
     Decode, raise the level g snr to where the wrong path ties with the sent one, and repeat until
     the frame is right. The first level is a guess at which most frames fail with a few separate
     error events. A frame that is right there starts again from a far lower one.
+
+    T is infinite where an ambiguous code prefers another input with the same output, and zero
+    where no amount of this noise misleads the decoder.
     """
     draws.source.link.require_quasi_static()
     frames, power = Frames(code, draws), draws.power

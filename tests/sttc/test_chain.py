@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from mimo.sttc.chain import bit_errors, count_errors
+from mimo.sttc.chain import count_errors
 from mimo.sttc.code import Code
 from mimo.sttc.codec import decode
 from mimo.sttc.fade import weight_sums
 from mimo.sttc.link import Link
 from mimo.sttc.notation import parse_code
+from tests.sttc.per_frame import bit_errors
 from tests.sttc.plain_link import arrive, drawn, plain_encode
 
 TAROKH = parse_code("tarokh-4")

@@ -144,3 +144,14 @@ def test_encoder_refuses_what_are_not_frames_of_bits(bits, message):
 def test_decoder_refuses_arrays_that_do_not_fit(y, h, message):
     with pytest.raises(SpecError, match=message):
         decode("tarokh-4", y, h)
+
+
+@pytest.mark.parametrize(("psk", "tail"), [(2, 5), (4, 2), (8, 1)])
+def test_psk_says_how_to_read_a_generator(psk, tail):
+    bits = [0, 1, 1, 0, 1, 0]
+    sent = encode("000111/111000", bits, psk=psk)
+    assert len(sent) == 6 // (psk.bit_length() - 1) + tail
+    code = Code(((0, 0, 0, 1, 1, 1), (1, 1, 1, 0, 0, 0)), psk)
+    assert (
+        decode("000111/111000", sent, np.eye(2), psk=psk) == decode(code, sent, np.eye(2))
+    ).all()

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from mimo.errors import SpecError
-from mimo.sttc.chain import bit_errors
 from mimo.sttc.code import Code
-from mimo.sttc.fade import thresholds, weight_sums, weights
+from mimo.sttc.fade import weight_sums
 from mimo.sttc.link import Link
 from mimo.sttc.notation import parse_code
+from tests.sttc.per_frame import bit_errors, thresholds, weights
 from tests.sttc.plain_link import all_inputs, arrive, drawn, plain_encode
 
 RANK_ONE, AMBIGUOUS, CATASTROPHIC = "2100/2100", "2200/0022", "2020/0101"

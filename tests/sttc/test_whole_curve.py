@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from mimo.sttc.chain import bit_errors
 from mimo.sttc.criteria import rank_one_directions
 from mimo.sttc.frames import batches
 from mimo.sttc.link import Link
@@ -9,6 +8,7 @@ from mimo.sttc.notation import parse_code
 from mimo.sttc.target import Target
 from mimo.sttc.tilt import LEVELS, tilt
 from mimo.sttc.whole_curve import curve_sums
+from tests.sttc.per_frame import bit_errors
 
 RANK_ONE = parse_code("1203/3122")
 

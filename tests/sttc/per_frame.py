@@ -1,0 +1,32 @@
+"""What the chain and the fade estimator find for each frame, where the product keeps only sums."""
+
+from functools import partial
+
+import numpy as np
+
+from mimo.sttc.chain import sweep
+from mimo.sttc.fade import frame_thresholds, frame_weights
+from mimo.sttc.frames import batches
+
+
+def bit_errors(codes, link, snr_db, trials, seed=0):
+    """Shape (codes, SNRs, frames)."""
+    return _gather(partial(sweep, snr_db=snr_db), codes, link, trials, seed)
+
+
+def thresholds(codes, link, trials):
+    """Shape (codes, frames)."""
+    return _gather(frame_thresholds, codes, link, trials)
+
+
+def weights(codes, link, snr_db, trials):
+    """Shape (codes, SNRs, 2, frames)."""
+    return _gather(partial(frame_weights, snr_db=snr_db), codes, link, trials)
+
+
+def _gather(measure, codes, link, trials, seed=0):
+    parts = [[] for _ in codes]
+    for draws, sharing, _ in batches(codes, link, trials, seed, "test"):
+        for position in sharing:
+            parts[position].append(measure(codes[position], draws))
+    return np.array([np.concatenate(each, axis=-1) for each in parts])
