@@ -16,7 +16,7 @@ from mimo.microsim.features import Features
 from mimo.microsim.recipe import Kind, Pair, Recipe
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
-from mimo.studies.arguments import Count, Many, Seed
+from mimo.studies.arguments import Count, Many, Seed, as_list
 from mimo.studies.code_lists import CodeLike
 from mimo.studies.microsim_baselines import VERSION, Factors, simulate
 from mimo.studies.microsim_recipes import CHAMPIONS, KINDS, GateOptions, make_recipe
@@ -43,7 +43,7 @@ def microsim_dataset(
         frames: Iterations of the simulation that labels each vote as right or wrong.
         seed: Decides every draw.
     """
-    kinds = [gate] if isinstance(gate, str) else dict.fromkeys(gate or KINDS)
+    kinds = dict.fromkeys(as_list(gate) or KINDS)
     recipes = [make_recipe(kind, champions, frames, seed, options) for kind in kinds]
     summary = []
     for recipe in recipes:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
-from mimo.microsim.recipe import Kind, Recipe
+from mimo.microsim.recipe import RIVALS, Kind, Recipe
 from mimo.microsim.scope import Scope
 from mimo.studies.arguments import RunOptions, Snr
 from mimo.studies.code_lists import Psk, resolve_codes
@@ -55,12 +55,14 @@ def make_recipe(
     scope = Scope.around(list(named.values()), options.get("rx") or 1, snr_db)
     codes = tuple(sorted({scope.admit(code) for code in named.values()}))
     opponents, channels = options.get("opponents") or 100, options.get("channels") or 100
-    if (rows := len(codes) * opponents * channels) > MOST_ROWS:
+    recipe = Recipe(kind, scope, codes, opponents, channels, frames, seed)
+    meetings = 1 if kind == "paper" else 1 + RIVALS
+    if (rows := len(codes) * opponents * max(channels, meetings * recipe.votes)) > MOST_ROWS:
         raise SpecError(
             f"{len(codes)} champions x {opponents:,} opponents x {channels:,} channels make "
             f"{rows:,} rows. A gate is fitted in memory: use at most {MOST_ROWS:,}."
         )
-    return Recipe(kind, scope, codes, opponents, channels, frames, seed)
+    return recipe
 
 
 def require_fitted_on(recipe: Recipe, name: str, champions: object, options: GateOptions) -> None:

@@ -201,3 +201,9 @@ def test_a_damaged_stored_gate_is_left_alone(evaluated, gate_files, cli):
     result = cli("microsim", "fit", "--opponents", 12, "--channels", 20, "--frames", 200)
     assert (result.exit_code, "delete it" in result.stderr) == (2, True)
     assert files("results") == before
+
+
+def test_the_limit_on_rows_counts_the_symmetric_gates_extra_pairs(cli):
+    champions = [f"00{a}{b}/2100" for a in range(1, 4) for b in range(1, 4)] + ["baro-4"]
+    refusal = cli("microsim", "fit", *champions, "--opponents", 10_000, "--channels", 1)
+    assert (refusal.exit_code, "1,100,000 rows" in refusal.stderr) == (2, True)
