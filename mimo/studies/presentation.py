@@ -27,10 +27,9 @@ from mimo.report.page.runs import Run
 from mimo.report.result import Result
 from mimo.report.selection import LINK_TRAITS, at_snrs, require_rates, select, tell_apart
 from mimo.studies.arguments import Fraction, Location, Many, Snr, as_list
-from mimo.studies.commands import COMMANDS
 from mimo.studies.records import read_records
-from mimo.studies.study import checked
-from mimo.studies.study_steps import Step
+from mimo.studies.study import EACH_TIME, checked, stop_if_dry_run
+from mimo.studies.study_steps import recorded_line
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -223,21 +222,21 @@ def write_report(*, file: Location | None = None, out: Location = "results") -> 
         out: The results folder, or s3://bucket/name. MIMO_OUT replaces the default.
     """
     target = _Target(file, out, "report.html", ("html", "htm"))
+    stop_if_dry_run(EACH_TIME)
     folder = open_results(out)
     runs = sorted(_runs(folder), key=lambda run: run.record["started"])
     return Written(target.write(build_page(folder, runs).encode()))
 
 
 def _runs(folder: Folder) -> Iterator[Run]:
-    for _, arguments, record in read_records(folder):
-        command = arguments.pop("command")
-        line = str(Step(command, arguments)) if command in COMMANDS else f"mimo.{command}(...)"
-        yield Run(command, line, record)
+    for _, step, record in read_records(folder):
+        yield Run(step["command"], recorded_line(step, record), record)
 
 
 def _choose(
     curves: Many[str], labels: Many[str], rates: list[Rate], choice: Choice
 ) -> dict[Curve, str]:
+    stop_if_dry_run(EACH_TIME)
     chosen = select(
         open_results(choice["out"]),
         as_list(curves),

@@ -1,6 +1,5 @@
 """`mimo status`: what a results folder holds, against what its runs asked for."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,12 +10,11 @@ from mimo.batch.ranges import gaps
 from mimo.batch.shards import list_shards, stored_table
 from mimo.batch.store import Store
 from mimo.errors import SpecError
-from mimo.report.result import Result, Rows
+from mimo.report.result import Result, Rows, format_value
 from mimo.studies import records
 from mimo.studies.arguments import Location
-from mimo.studies.commands import COMMANDS
-from mimo.studies.study import checked
-from mimo.studies.study_steps import Step
+from mimo.studies.study import EACH_TIME, checked, stop_if_dry_run
+from mimo.studies.study_steps import Step, needs_python, recorded_line
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Status(Result):
     def __str__(self) -> str:
         columns = ("state", "frames_stored", "frames_asked", "last_written", "command")
         runs = Rows(({**run, "command": _shorten(run["command"])} for run in self.runs), columns)
-        resumes = [f"  {run['continue_with']}" for run in self.runs if run["continue_with"]]
+        resumes = {f"  {line}": None for run in self.runs if (line := run["continue_with"])}
         advice = "\n".join(["To go on:", *resumes]) if resumes else "Nothing is left to do."
         return "\n\n".join(filter(None, [str(Rows(self.tables)), str(runs), advice]))
 
@@ -44,6 +42,7 @@ def status(*, out: Location = "results") -> Status:
     Args:
         out: The results folder, or s3://bucket/name.
     """
+    stop_if_dry_run(EACH_TIME)
     folder = Folder(out)
     if not folder.exists(records.DIRECTORY):
         raise SpecError(f"{folder.location} holds no results. Name the folder with --out.")
@@ -62,7 +61,7 @@ def status(*, out: Location = "results") -> Status:
 
 
 def _runs(folder: Folder, stores: dict[str, Store]) -> Iterator[Row]:
-    for entry, arguments, record in records.read_records(folder):
+    for entry, step, record in records.read_records(folder):
         name = f"{records.DIRECTORY}/{entry.base_name}"
         asked = missing = 0
         for table, budgets in record["asked"].items():
@@ -72,13 +71,14 @@ def _runs(folder: Folder, stores: dict[str, Store]) -> Iterator[Row]:
                 asked += frames
                 missing += sum(map(len, gaps(stored.get(point, []), frames)))
 
-        command = arguments.pop("command")
-        if command in COMMANDS:
-            resume = shlex.join(["mimo", "run", folder.uri(name), "--out", folder.location])
-            command = str(Step(command, arguments))
+        command = recorded_line(step, record)
+        if needs_python(step, record):
+            resume = f"Run the program that called {format_value('', _shorten(command))} again."
         else:
-            command = f"mimo.{command}({', '.join(map(str, arguments.values()))})"
-            resume = f"Run the program that called {_shorten(command)} again."
+            # The record alone would leave out a study file's later steps, and where to run.
+            again = {"study": folder.uri(name), "out": folder.location, **record["placement"]}
+            again["backend"] = None if again["backend"] == "auto" else again["backend"]
+            resume = record.get("step_of") or str(Step("run", again))
         # A killed run cannot correct its record, so "running" is never taken on trust.
         state = "running or killed" if record["state"] == "running" else record["state"]
         state = "incomplete" if missing and state == "finished" else state

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import platform
 import sys
 import time
@@ -19,9 +18,11 @@ from mimo.batch.job import Row
 from mimo.batch.placement import local_cores
 from mimo.report.result import plain
 from mimo.stats.draws import fingerprint
+from mimo.studies.record_inputs import describe_objects, digest_files
 
 DIRECTORY = "runs"
 FORMAT_VERSION = 1
+LONGEST_DESCRIPTION = 200
 LIBRARIES = ("numpy", "numba", "pyarrow", "ray", "scipy", "sklearn", "torch")
 
 log = logging.getLogger(__name__)
@@ -31,26 +32,35 @@ def read_records(folder: Folder) -> Iterator[tuple[FileInfo, Row, Row]]:
     """Yield each record's file, its step (the command and its arguments), and the rest of it."""
     for entry in folder.files(DIRECTORY):
         name = f"{DIRECTORY}/{entry.base_name}"
-        try:
-            document = json.loads(folder.read(name))
-            yield entry, document["step"][0], document["record"]
-        except (ValueError, LookupError, TypeError):
-            log.warning("Skipping %s, which is not the record of a run.", folder.uri(name))
+        document = _parse(folder.read(name)) if entry.is_file else None
+        if document:
+            yield entry, *document
+        else:
+            log.warning("Skipping %s, which is no record that we can read.", folder.uri(name))
 
 
-def _brief(value: Any) -> Any:
-    """A large array is named, not copied."""
-    shape = tuple(getattr(value, "shape", ()))
-    return f"an array of shape {shape}" if math.prod(shape) > 1000 else value
+def _parse(content: bytes) -> tuple[Row, Row] | None:
+    try:
+        document = json.loads(content)
+        step, record = document["step"][0], document["record"]
+        return (step, record) if record["format_version"] == FORMAT_VERSION else None
+    except (ValueError, LookupError, TypeError):
+        return None
 
 
 class Record:
     """One file for each distinct command, rewritten as its run goes on."""
 
-    def __init__(self, engine: Engine, command: str, arguments: Mapping[str, Any]) -> None:
-        self._engine = engine
-        self._step = {"command": command, **plain({k: _brief(v) for k, v in arguments.items()})}
-        self._name = f"{DIRECTORY}/{command.replace(' ', '-')}-{fingerprint(self._step)}.json"
+    def __init__(
+        self, engine: Engine, command: str, arguments: Mapping[str, Any], step_of: str | None
+    ) -> None:
+        """`step_of` is the `mimo run` command line that this run is one step of, if any."""
+        self._engine, self._step_of = engine, step_of
+        objects = describe_objects(arguments)
+        step = {"command": command, **plain({**arguments, **objects})}
+        self._name = f"{DIRECTORY}/{command.replace(' ', '-')}-{fingerprint(step)}.json"
+        self._step = step | {name: text[:LONGEST_DESCRIPTION] for name, text in objects.items()}
+        self._objects, self._files = list(objects), digest_files(self._step)
         self._started, self._clock = datetime.now(UTC), time.monotonic()
 
     def save(self, state: str = "running", result: Any = None) -> None:
@@ -72,6 +82,9 @@ class Record:
                 "machine": platform.machine(),
                 "cores": local_cores(),
             },
+            "step_of": self._step_of,
+            "objects": self._objects,
+            "files": self._files,
             "result": plain(result),
             "asked": asked,
         }
@@ -79,14 +92,12 @@ class Record:
         engine.folder.write(self._name, text.encode())
 
     def _has_finished(self, asked: dict[str, Any]) -> bool:
-        """Whether the stored record is of a finished run that asked for all these points too."""
-        if not self._engine.folder.exists(self._name):
+        """Whether the stored record is of a finished run on these files, points included."""
+        folder = self._engine.folder
+        _, stored = (folder.exists(self._name) and _parse(folder.read(self._name))) or ({}, {})
+        if stored.get("state") != "finished" or stored.get("files", {}) != self._files:
             return False
-        try:
-            stored = json.loads(self._engine.folder.read(self._name))["record"]
-        except (ValueError, LookupError):
-            return False
-        return stored["state"] == "finished" and all(
+        return all(
             {tuple(point) for point, _ in stored["asked"].get(table, ())} >= dict(points).keys()
             for table, points in asked.items()
         )

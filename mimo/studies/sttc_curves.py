@@ -12,6 +12,7 @@ from pydantic import Field
 from mimo.batch.job import Job, Point, Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
+from mimo.report.comparison import SNR_MEANING
 from mimo.report.result import Rows
 from mimo.stats.draws import Purpose, fingerprint
 from mimo.stats.intervals import count_rates
@@ -185,7 +186,7 @@ def sttc_simulate(
         )
     link, resolved = Link(rx, length, fading), resolve_codes(codes, psk)
     job = (FadeJob if is_fade else CountJob)(resolved, link, parse_snr(snr), seed)
-    title = f"{link}. SNR: mean received signal power over noise power, per receive antenna."
+    title = f"{link}. {SNR_MEANING}"
     measured = measure_curves(
         job,
         {label: job.curve_id(code) for label, code in resolved.items()},

@@ -2,26 +2,39 @@
 
 import functools
 import inspect
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from mimo.batch.engine import Engine, WorkLeft
 from mimo.batch.folder import Folder
 from mimo.batch.placement import Placement
 from mimo.batch.runtime import Runtime
-from mimo.errors import RunError
-from mimo.studies.arguments import RUN_DEFAULTS, validate
+from mimo.errors import RunError, SpecError
+from mimo.studies.arguments import RUN_DEFAULTS, SEVERAL, is_marked, parameters, validate
 from mimo.studies.commands import COMMANDS
 from mimo.studies.records import Record
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+# The work left of a step that presents results, which earlier steps may not have stored yet.
+EACH_TIME = "runs each time"
+
+
+class _Batch(NamedTuple):
+    """What the steps of a study file share."""
+
+    runtime: Runtime
+    dry_run: bool = False
+    command_line: str | None = None
+
+
 _engine: ContextVar[Engine | None] = ContextVar("engine", default=None)
-_batch: ContextVar[tuple[Runtime, bool] | None] = ContextVar("batch", default=None)
+_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
 
 
 def active_engine() -> Engine:
@@ -33,15 +46,18 @@ def active_engine() -> Engine:
 
 
 @contextmanager
-def sharing_ray(*, dry_run: bool = False) -> Iterator[None]:
-    """Let the studies called within start Ray once between them, or only look for work left."""
-    with closing(Runtime()) as runtime, _setting(_batch, (runtime, dry_run)):
+def sharing_ray(*, dry_run: bool = False, command_line: str | None = None) -> Iterator[None]:
+    """Let the studies called within start Ray once between them, or only look for work left.
+
+    Their records name `command_line` as the one that completes them all.
+    """
+    with closing(Runtime()) as runtime, _setting(_batch, _Batch(runtime, dry_run, command_line)):
         yield
 
 
 def stop_if_dry_run(work: str) -> None:
     """End a dry run before work that no engine watches, such as writing a picture."""
-    if (batch := _batch.get()) and batch[1]:
+    if (batch := _batch.get()) and batch.dry_run:
         raise WorkLeft(work)
 
 
@@ -82,8 +98,13 @@ def study(function: Callable[P, R]) -> Callable[P, R]:
 def _run_recorded(function: Callable[..., R], arguments: dict[str, Any], engine: Engine) -> R:
     commands = {command.function: name for name, command in COMMANDS.items()}
     spec = {name: value for name, value in arguments.items() if name not in RUN_DEFAULTS}
+    for key, value in spec.items():
+        is_one = isinstance(value, str | os.PathLike)
+        if is_one and is_marked(parameters(function)[key].annotation, SEVERAL):
+            spec[key] = [value]  # As the command line passes it, so that both keep one record.
     name = function.__name__.lstrip("_")  # A command may keep its recorded part private.
-    record = Record(engine, commands.get(name, name), spec)
+    batch = _batch.get()
+    record = Record(engine, commands.get(name, name), spec, batch.command_line if batch else None)
     engine.on_progress = record.save
     try:
         result = function(**arguments)
@@ -104,8 +125,8 @@ def _opening(options: Mapping[str, Any]) -> Iterator[Engine]:
         out = options["out"]
         if out is None:
             out = stack.enter_context(tempfile.TemporaryDirectory(prefix="mimo-"))
-        runtime, dry_run = _batch.get() or (stack.enter_context(closing(Runtime())), False)
-        engine = Engine(Folder(out), placement, runtime, dry_run=dry_run)
+        batch = _batch.get() or _Batch(stack.enter_context(closing(Runtime())))
+        engine = Engine(Folder(out), placement, batch.runtime, dry_run=batch.dry_run)
         with closing(engine), _setting(_engine, engine):
             yield engine
 
@@ -122,4 +143,11 @@ def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
 def _by_name(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
 ) -> dict[str, Any]:
-    return dict(**inspect.signature(function).bind_partial(*args).arguments, **kwargs)
+    try:
+        positional = inspect.signature(function).bind_partial(*args).arguments
+    except TypeError:
+        raise SpecError(
+            f"{function.__name__}() cannot place {args[-1]!r:.60}. Put several codes or detectors "
+            "in one list, and give options by name."
+        ) from None
+    return dict(**positional, **kwargs)

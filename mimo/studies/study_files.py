@@ -9,9 +9,9 @@ from mimo.batch.engine import WorkLeft
 from mimo.batch.placement import Backend
 from mimo.errors import MissingModel, SpecError
 from mimo.report.result import Result, Rows, plain
-from mimo.studies.arguments import Location, Seed, Workers, parameters
+from mimo.studies.arguments import Location, Seed, Workers
 from mimo.studies.commands import COMMANDS
-from mimo.studies.study import checked, sharing_ray
+from mimo.studies.study import EACH_TIME, checked, sharing_ray
 from mimo.studies.study_steps import Step, read_steps
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,8 @@ def run(
         )
 
     results = []
-    with sharing_ray():
+    whole = str(Step("run", {"study": study, **overrides})) if len(steps) > 1 else None
+    with sharing_ray(command_line=whole):
         for number, step in enumerate(steps, 1):
             log.info("Step %d of %d: %s", number, len(steps), step)
             results.append(COMMANDS[step.command].load()(**step.arguments))
@@ -82,18 +83,13 @@ def _work_left(steps: list[Step]) -> list[str]:
     left = []
     with sharing_ray(dry_run=True):
         for number, step in enumerate(steps, 1):
-            twin = COMMANDS[step.command].load()
-            if "out" in parameters(twin) and "backend" not in parameters(twin):
-                # It presents results, which the steps before it may not have stored yet.
-                left.append("runs each time")
-                continue
             try:
-                twin(**step.arguments)
+                COMMANDS[step.command].load()(**step.arguments)
                 left.append("none")
             except WorkLeft as work:
                 left.append(str(work))
             except SpecError as error:
-                may_come = set(left) - {"none", "runs each time"}
+                may_come = set(left) - {"none", EACH_TIME}
                 if not (isinstance(error, MissingModel) and may_come):
                     raise SpecError(f"Step {number} ({step}): {error}") from None
                 left.append("all, with a model from an earlier step")

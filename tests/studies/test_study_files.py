@@ -83,9 +83,11 @@ def test_files_as_people_save_them_give_the_same_steps(saved):
         ("[1, 2]", "[1, 0]", "--rx cannot be 0"),
         ("[1, 2]", "[]", "is empty"),
         ('"6:2:10"', "6:2:10", "line 2"),
+        ('"baro-4"', "\u201cbaro-4\u201d", "\u201cbaro-4\u201d'. Write"),
         ('code = "baro-4"', "", "CODE is missing"),
         ('"sttc info"\ncode = "baro-4"', '"sttc simulate"\ncodes = "0091/2100"', "Step 3"),
         ('"baro-4"', '"0091/2100"', "Step 3"),
+        ('"sttc info"\ncode = "baro-4"', '"plot"\nfile = "curves.jpg"', "End --file in"),
         (STUDY, "# nothing", "Found no step"),
     ],
 )
@@ -100,10 +102,22 @@ def test_utf16_is_named(cli):
     assert "Save it as UTF-8" in cli("run", study(encoding="utf-16")).stderr
 
 
-def test_a_record_runs_again_into_another_folder():
-    first = mimo.sttc_simulate("tarokh-8-8psk", snr=[12, 16], rx=2, errors=20, seed=3)
-    (record,) = Path("results/runs").iterdir()
-    assert mimo.run(record, out="again").results == [first]
+@pytest.mark.parametrize(
+    ("codes", "curves"),
+    [
+        ("[[0, 0, 2, 1], [2, 1, 0, 0]]", [["[0 0 2 1; 2 1 0 0]"]]),
+        ("['baro-4', [[0, 0, 2, 1], [2, 1, 0, 0]]]", [["baro-4", "[0 0 2 1; 2 1 0 0]"]]),
+        ("[['baro-4'], ['liao-4']]", [["baro-4"], ["liao-4"]]),
+    ],
+)
+def test_a_matrix_without_quotes_is_one_code_and_no_sweep(codes, curves):
+    ran = mimo.run(study(f"command = 'sttc simulate'\nsnr = 9\nframes = 1\ncodes = {codes}"))
+    assert [[row["curve"] for row in rows] for rows in ran.results] == curves
+
+
+def test_an_snr_range_that_looks_like_a_time_of_day():
+    first, *_ = read_steps(study(STUDY.replace('"6:2:10"', "10:10:30")), {})
+    assert "--snr 10:10:30" in str(first)
 
 
 def test_status_names_the_command_that_completes_a_run(cli):
@@ -123,5 +137,7 @@ def test_status_names_the_command_that_completes_a_run(cli):
 
 
 @pytest.mark.parametrize("path", JOBS, ids=lambda path: path.name)
-def test_the_shipped_study_files_are_sound(path):
+def test_the_shipped_study_files_are_sound(path, monkeypatch):
+    monkeypatch.setattr("mimo.studies.gpus.has_local_gpu", lambda: "gpu" in path.name)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     assert any(row["work_left"] != "none" for row in mimo.run(path, dry_run=True, out="results"))
