@@ -32,7 +32,7 @@ def signature(function: Callable[..., Any]) -> inspect.Signature:
 def _argument_help(documented: object) -> dict[str, str]:
     section = (inspect.getdoc(documented) or "").partition("Args:\n")[2].partition("\n\n")[0]
     entries = re.findall(r"^    (\w+): (.*(?:\n     +.*)*)", section, re.MULTILINE)
-    helps = {}
+    helps: dict[str, str] = {}
     for base in getattr(documented, "__orig_bases__", ()):
         helps |= _argument_help(base)
     return helps | {name: " ".join(text.split()) for name, text in entries}
@@ -40,7 +40,8 @@ def _argument_help(documented: object) -> dict[str, str]:
 
 def _parameter(parameter: inspect.Parameter, help_text: str | None) -> inspect.Parameter:
     name, annotation, default = parameter.name, parameter.annotation, parameter.default
-    kind: Any = list[str] | None if is_marked(annotation, SEVERAL) else str | None
+    repeats = is_marked(annotation, SEVERAL) or is_marked(annotation, GRID)
+    kind: Any = list[str] | None if repeats else str | None
     # Absent values are left out of the call, so that the study's own defaults apply.
     absent = parameter.empty if default is parameter.empty else None
     if default not in (parameter.empty, None, (), "") and not isinstance(default, bool):

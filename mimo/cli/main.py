@@ -11,6 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from mimo import __version__
+from mimo.cli.slips import refuse_slips
 from mimo.cli.startup import spare_pandas
 from mimo.errors import RunError, SpecError
 from mimo.studies.commands import COMMANDS, GROUPS
@@ -22,7 +23,14 @@ def main(argv: list[str] | None = None) -> None:
     """Run the command line, and exit."""
     words = sys.argv[1:] if argv is None else argv
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Schedulers stop jobs this way.
-    build_app(words)(words, prog_name="mimo")
+    try:
+        refuse_slips(words)
+        app = build_app(words)
+    except SpecError as error:
+        _exit(2, f"error: {error}")
+    except KeyboardInterrupt:
+        _exit(130, "Interrupted.")
+    app(words, prog_name="mimo")
 
 
 def build_app(words: list[str]) -> typer.Typer:
@@ -33,6 +41,7 @@ def build_app(words: list[str]) -> typer.Typer:
     for name, summary in GROUPS.items():
         groups[name] = _group(summary)
         app.add_typer(groups[name], name=name)
+    words = [word for word in words if word != "--"]
     for name, command in COMMANDS.items():
         group, _, word = name.rpartition(" ")
         is_called = name.split() == words[: len(name.split())]
@@ -94,7 +103,7 @@ def _command(twin: Callable[..., Any]) -> Callable[..., None]:
 
 def _exit(status: int, message: str) -> NoReturn:
     typer.echo(message, err=True)
-    raise typer.Exit(status)
+    sys.exit(status)
 
 
 class _Notices(logging.Handler):

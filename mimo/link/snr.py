@@ -24,6 +24,8 @@ def parse_snr(snr: SnrLike) -> tuple[float, ...]:
         >>> parse_snr("0:0.1:0.3, 10")
         (0.0, 0.1, 0.2, 0.3, 10.0)
     """
+    if getattr(snr, "ndim", None) == 0:  # An array without axes claims to be iterable.
+        snr = str(snr)
     items = snr if isinstance(snr, Iterable) and not isinstance(snr, str) else [snr]
     values: set[float] = set()
     for item in items:

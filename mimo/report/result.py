@@ -22,8 +22,6 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if callable(value) and hasattr(value, "__qualname__"):
-        return f"{value.__module__}:{value.__qualname__}"
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value if value is None or isinstance(value, int | str) else str(value)
@@ -40,6 +38,8 @@ def format_value(column: str, value: Any) -> str:
         return "-"
     if isinstance(value, float) and column.startswith("gain_"):
         return f"{value:+.2f}"
+    if isinstance(value, float) and column == "snr_db" and value == round(value, 6):
+        return f"{value:.9g}"  # A point of a grid, which must not look like its neighbour.
     if isinstance(value, float):
         is_rate = column.partition("_")[0] in ("fer", "ber", "ser")
         return f"{value:.2e}" if is_rate and value else f"{value:.4g}"
@@ -72,6 +72,10 @@ class Result:
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """In Jupyter, show the same text as on the command line."""
         printer.text(str(self))
+
+    def __init_subclass__(cls) -> None:
+        # Jupyter prefers a dataclass's own __repr__ to a method that is only inherited.
+        cls._repr_pretty_ = cls._repr_pretty_  # type: ignore[method-assign]
 
 
 class Rows(Result, list[dict[str, Any]]):

@@ -136,6 +136,10 @@ def validate(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str
         if name not in given:
             raise SpecError(f"{shown} is missing.") from None
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if problem["type"] == "int_parsing":
+            reason = "it should be one whole number, in plain digits"
+        elif problem["type"] == "float_parsing":
+            reason = "it should be one number, such as 0.1"
         raise SpecError(f"{shown} cannot be {given[name]!r:.80}: {reason.rstrip('.')}.") from None
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import mimo
 from mimo.cli import flags
+from mimo.cli.slips import refuse_slips
 from mimo.studies.arguments import parameters
 from mimo.studies.commands import COMMANDS
 
@@ -99,6 +100,26 @@ def test_bad_input_gets_one_message_and_harms_nothing(cli, arguments, named):
     assert message.startswith("error: ")
     assert named in message
     assert before == {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [("simulate baro-4", "mimo sttc simulate"), ("sttc simulate baro-4 --snr 0 10 20", "5,10,20")],
+)
+def test_slips_get_a_hint(line, hint):
+    with pytest.raises(mimo.SpecError, match=hint):
+        refuse_slips(line.split())
+    refuse_slips(["sttc", "simulate", "21", "--rx", "2", "2013/2201", "--snr", "10", "2013"])
+
+
+def test_codes_outside_a_list_get_a_hint():
+    with pytest.raises(mimo.SpecError, match="in one list"):
+        mimo.sttc_simulate("tarokh-4", "baro-4")
+
+
+def test_each_snr_flag_counts_and_close_points_print_apart(cli):
+    printed = cli("--", "sttc", "simulate", "baro-4", "--snr", 10.001, "--snr", 10.002).stdout
+    assert re.findall(r"baro-4 +(\S+)", printed) == ["10.001", "10.002"]
 
 
 def test_json_is_the_twins_result(cli):
