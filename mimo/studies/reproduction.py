@@ -123,7 +123,7 @@ def _announce_duration(presets: list[Preset], vectors: int) -> None:
     tests = vectors * len(NOTEBOOK_SNR_DB)
     training, testing = map(sum, zip(*(estimate_seconds(p, tests) for p in presets), strict=True))
     log.info(
-        "From nothing, on this machine, training takes about %s and testing about %s (h:mm:ss). "
+        "From nothing, on this machine, DetNet takes about %s to train and %s to test (h:mm:ss). "
         "Ctrl-C keeps what is done.",
         timedelta(seconds=round(training, -1)),
         timedelta(seconds=round(testing, -1)),

@@ -21,7 +21,7 @@ def named(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=named)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=named)
 def test_examples_run(page, cli):
     namespace = {"__name__": "__main__"}
     for file, language, text in examples(page):

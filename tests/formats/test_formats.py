@@ -1,0 +1,80 @@
+"""Every later version must open, whole, what each released format version stored.
+
+`expected.json` holds what the version that wrote a folder read from it. Never regenerate either.
+"""
+
+import json
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+import mimo
+from mimo.batch.folder import Folder
+from mimo.batch.shards import read_table
+from mimo.microsim.gate import Gate
+
+HERE = Path(__file__).parent
+TABLES = {
+    table.name: table
+    for module in (Path(mimo.__file__).parent / "tables").glob("[a-z]*.py")
+    for table in vars(import_module(f"mimo.tables.{module.stem}")).values()
+    if isinstance(table, mimo.Table)
+}
+
+
+@pytest.fixture(params=sorted(HERE.glob("version-*")), ids=lambda path: path.name)
+def expected(request):
+    shutil.copytree(request.param / "results", "results")
+    return json.loads((request.param / "expected.json").read_text())
+
+
+def test_each_current_format_has_a_fixture():
+    for name, table in TABLES.items():
+        assert list(HERE.glob(f"version-{table.version}/results/{name}/*.parquet")), name
+
+
+def test_every_table_opens_with_every_value(expected):
+    for name, count in expected["rows"].items():
+        stored = pd.read_parquet(f"results/{name}")
+        opened = read_table(Folder("results"), TABLES[name]).to_pandas()
+        assert len(opened) == count
+        pd.testing.assert_frame_equal(opened[stored.columns], stored)
+
+
+def test_the_rates_are_the_same(expected):
+    loaded = mimo.load()[list(expected["rates"][0])].to_dict("records")
+    assert loaded == [pytest.approx(row) for row in expected["rates"]]
+
+
+def test_the_records_and_the_report_open(expected):
+    assert [run["state"] for run in mimo.status().runs] == ["finished"] * expected["runs"]
+    page = Path(mimo.write_report().file).read_text()
+    for name in ("tarokh-4", "hong-4", "detnet-shared", "kbest"):
+        assert name in page
+
+
+def test_the_detnet_gives_the_same_estimates(expected):
+    (file,) = Path("results/models").glob("*.npz")
+    gram, matched = (torch.tensor(expected["detnet"][name]) for name in ("gram", "matched"))
+    estimates = mimo.load_model(file).network()(gram, matched)
+    torch.testing.assert_close(estimates, torch.tensor(expected["detnet"]["estimates"]))
+
+
+def test_the_gates_accept_the_same_votes(expected):
+    for name, known in expected["gates"].items():
+        gate = Gate.from_bytes(Path("results/models", name).read_bytes(), name)
+        assert gate.network.accepts(known["inputs"]).tolist() == known["accepted"]
+        assert mimo.microsim_compare("hong-4", "2201/0022", gate=f"results/models/{name}").trials
+
+
+def test_a_curve_id_still_means_the_same_draws(expected):
+    """Otherwise new counts would be added to old ones that they do not continue."""
+    mimo.sttc_simulate(["tarokh-4", "2013/2201"], snr="10,20", frames=64, out="new")
+    mimo.detect(["zf", "kbest:k=4"], tx=2, rx=4, snr="0,6", frames=64, out="new")
+    both = mimo.load("new").merge(mimo.load(), on=["curve_id", "snr_db"])
+    assert len(both) == 8, "Raising an algorithm version is fine: then compare a newer fixture."
+    assert list(both["bit_errors_x"]) == list(both["bit_errors_y"])

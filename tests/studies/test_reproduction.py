@@ -1,0 +1,54 @@
+"""The main job, with each part cut down to a moment's work."""
+
+import json
+import logging
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import mimo
+from mimo.studies import reproduction, training_time
+
+
+@pytest.fixture(autouse=True)
+def _small(monkeypatch):
+    evaluate = partial(
+        mimo.microsim_evaluate, opponents=4, channels=20, pairs=2, frames=64, long_frames=64
+    )
+    monkeypatch.setattr(reproduction, "microsim_evaluate", evaluate)
+    monkeypatch.setattr(
+        reproduction, "detnet_train", partial(mimo.detnet_train, layers=3, steps=3, batch=8)
+    )
+    for name, frames in {"CODE_FRAMES": 64, "VECTORS": 32, "NOTEBOOK_VECTORS": 64}.items():
+        monkeypatch.setattr(reproduction, name, frames)
+
+
+def stored():
+    return {path: path.read_bytes() for path in Path("results").rglob("*") if path.is_file()}
+
+
+def test_it_runs_both_studies_and_a_second_run_changes_nothing(cli):
+    summary = cli("reproduce", "--backend", "inline").stdout
+    for part in ("symmetric", "always-first", "our own variant", "notebook's ZF", "report.html"):
+        assert part in summary
+    before = stored()
+    assert before[Path("results/report.html")].count(b"<img") == 4
+
+    again = json.loads(cli("reproduce", "--json").stdout)  # By default on Ray, which is not needed.
+    assert {row["curve"] for row in again["detection"]} == {"detnet-shared", "zf", "ml"}
+    assert len(again["microsimulation"]) == 6 * 5
+    assert stored() == before
+    assert [run["command"] for run in mimo.status().runs] == ["mimo reproduce"]
+
+
+def test_full_first_says_how_long_it_takes_and_adds_the_lecture_preset(monkeypatch, caplog):
+    monkeypatch.setattr(
+        training_time, "estimate_seconds", lambda preset, vectors: (3600, vectors / 6.4)
+    )
+    with caplog.at_level(logging.INFO, "mimo"):
+        result = mimo.reproduce(full=True, backend="inline")
+    assert "2:00:00" in caplog.messages[0]
+    assert "0:02:00" in caplog.messages[0]
+    assert [model.name for model in result.models] == ["detnet-shared", "detnet-lecture"]
+    assert {row["frames"] for row in result.detection} == {64}
