@@ -27,8 +27,8 @@ export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled
 scratch=$(mktemp -d /tmp/mimo.XXXXXX) # Not $TMPDIR: a socket's path is limited to 107 bytes.
 echo "Ray's logs are in $scratch on each node"
 
-# Free ports let several jobs use one machine. Slurm ends these processes with the job, whereas
-# `ray stop` would end your other jobs' too.
+# Ports are chosen freely, since the head shares this machine with a worker. Slurm ends these
+# processes with the job, so there is no `ray stop`.
 start=(ray start --block --min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0
   --object-store-memory=1000000000)
 

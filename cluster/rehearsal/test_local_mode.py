@@ -21,6 +21,7 @@ class Homes(Dice):
 
 rows = mimo.collect(Homes(), frames=1000, out="/tmp/homes", backend="ray")
 print("homes:", os.environ["HOME"], rows[0]["host"])
+mimo.detnet_train(steps=2, layers=2, workers=2, out="/tmp/homes")
 """
 
 

@@ -138,7 +138,7 @@ class Engine:
         if not backlog.size:
             return
         with (
-            self.working(job.table.name, backlog.size, "frames") as advance,
+            self.working(job.table.name, backlog.size, job.unit) as advance,
             closing(self._execute(backlog)) as outcomes,
         ):
             for outcome in outcomes:

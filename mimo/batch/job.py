@@ -109,11 +109,13 @@ class Job(ABC):
         table: Where its rows are stored.
         block: Tasks are cut at multiples of this many trials, where the budget allows.
         gpus: The GPUs that one task needs.
+        unit: What progress lines call its trials.
     """
 
     table: Table
     block: int = 1
     gpus: float = 0
+    unit: str = "frames"
 
     @abstractmethod
     def points(self) -> Sequence[Point]:

@@ -54,14 +54,17 @@ def meter(description: str, total: float | None, unit: str) -> Iterator[Advance]
     from rich.console import Console, RenderableType
     from rich.live import Live
     from rich.progress_bar import ProgressBar
-    from rich.table import Table
+    from rich.table import Column, Table
     from rich.text import Text
 
     def picture() -> RenderableType:
-        row = Table.grid(padding=(0, 1))
+        # On a narrow terminal the bar gives way: a wrapped line is not wiped cleanly.
+        row = Table.grid(Column(), Column(no_wrap=True), padding=(0, 1))
         if time.monotonic() - started > QUIET_SECONDS:
             row.add_row(ProgressBar(total, done, width=16), Text(line()))
         return row
 
-    with Live(console=Console(stderr=True), get_renderable=picture, transient=True):
+    console = Console(stderr=True)
+    console.width -= 3  # Room for the terminal's echo of Ctrl-C.
+    with Live(console=console, get_renderable=picture, transient=True):
         yield advance

@@ -26,6 +26,7 @@ from mimo.stats.draws import fingerprint
 
 ATTEMPTS = 4
 POLL_SECONDS = 0.5
+SLOW_START_POLLS = 10
 # Twice the slots hides the driver's latency, and shows an autoscaler work that is waiting.
 TASKS_PER_SLOT = 2
 
@@ -80,6 +81,7 @@ class _Flight:
         self._schema = job.table.schema
         self._references: dict[Any, Task] = {}
         self._deaths: dict[Task, int] = {}
+        self.has_landed = False
 
     def __len__(self) -> int:
         return len(self._deaths)
@@ -121,6 +123,7 @@ class _Flight:
                 self.submit(task)
             else:
                 del self._deaths[task]
+                self.has_landed = True
                 rows = pa.ipc.read_record_batch(pa.py_buffer(batch), self._schema)
                 yield Outcome(task, pa.Table.from_batches([rows]), seconds)
 
@@ -136,6 +139,7 @@ def run_on_ray(
     job = backlog.job
     cpus = 0 if job.gpus else 1  # GPU machines offer no CPUs, or CPU tasks would keep them alive.
     nodes: dict[str, str] = {}
+    polls = 0
     with closing(_Flight(job, cpus, on_cluster=bool(placement.address))) as flight:
         while backlog.size or flight:
             runtime.require(placement, cpus, job.gpus)
@@ -155,3 +159,8 @@ def run_on_ray(
                     flight.submit(backlog.take(slots))
                 yield from flight.collect()
             yield None
+
+            polls += 1
+            if polls == SLOW_START_POLLS and not (flight.has_landed or runtime.has_explained_wait):
+                runtime.has_explained_wait = True
+                log.info("The workers are starting. On first use they also compile kernels, once.")

@@ -21,11 +21,13 @@ class Runtime:
     Attributes:
         inline_seconds: Time spent on tasks in this process, by which `auto` decides.
         is_private: Whether the Ray in use is our own, on this machine.
+        has_explained_wait: Whether the user has been told why first tasks are slow.
     """
 
     def __init__(self) -> None:
         self.inline_seconds = 0.0
         self.is_private = False
+        self.has_explained_wait = False
         self._stack = ExitStack()
         self._serving: str | int | None = None
 

@@ -65,6 +65,7 @@ class FeatureJob(Job):
     simulated: Factors
 
     table = FEATURES
+    unit = "votes"
     block = 100  # A pair's channels are decoded in one call.
 
     @cached_property

@@ -128,6 +128,7 @@ class VerdictJob(Job):
     reference_long: Factors
 
     table = VERDICTS
+    unit = "verdicts"
 
     @cached_property
     def labels(self) -> dict[str, str]:
