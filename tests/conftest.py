@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 os.environ.pop("RAY_ADDRESS", None)
 os.environ.pop("MIMO_OUT", None)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-os.environ["RAY_worker_niceness"] = "0"  # Or on a busy machine the workers would crawl.
+os.environ.update(RAY_worker_niceness="0")  # Or on a busy machine the workers would crawl.
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,7 @@ class Coins(mimo.Job):
 
     def run(self, points, trials):
         self.calls.append((points, trials))
-        return [dict(curve_id=c, snr_db=bias, heads=heads(bias, trials)) for c, bias in points]
+        return [{"curve_id": c, "snr_db": p, "heads": heads(p, trials)} for c, p in points]
 
     @property
     def computed(self):
