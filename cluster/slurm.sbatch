@@ -11,6 +11,7 @@
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
+#SBATCH --no-kill
 #SBATCH --mem=0
 #SBATCH --time=1:00:00
 #SBATCH --output=mimo-%j.log
