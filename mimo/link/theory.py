@@ -58,4 +58,4 @@ def alamouti_ber(rx: int, alphabet: Constellation, snr_db: ArrayLike) -> NDArray
 
 
 def _per_antenna(snr_db: ArrayLike, tx: int) -> NDArray[np.float64]:
-    return np.asarray(snr_db, dtype=float) - 10 * math.log10(tx)
+    return np.asarray(snr_db, dtype=np.float64) - 10 * math.log10(tx)

@@ -124,7 +124,8 @@ def _draw_curve(
     colour = style["color"]
 
     axes.plot(x, np.where(is_seen, value, np.nan), markevery=list(sure & is_marked), **style)
-    axes.plot(x[unsure], value[unsure], **style | {"linestyle": "", "mfc": "white"})
+    hollow: dict[str, Any] = style | {"linestyle": "", "mfc": "white"}
+    axes.plot(x[unsure], value[unsure], **hollow)
     axes.plot(x[bound], high[bound], color=colour, **UPPER_BOUND)
     if layout.intervals:
         axes.fill_between(x, low, high, where=list(sure), color=colour, alpha=0.16, linewidth=0)

@@ -43,7 +43,8 @@ def microsim_dataset(
         frames: Iterations of the simulation that labels each vote as right or wrong.
         seed: Decides every draw.
     """
-    kinds = dict.fromkeys(as_list(gate) or KINDS)
+    chosen: list[Kind] = as_list(gate)
+    kinds = dict.fromkeys(chosen or KINDS)
     recipes = [make_recipe(kind, champions, frames, seed, options) for kind in kinds]
     summary = []
     for recipe in recipes:

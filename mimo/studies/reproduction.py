@@ -72,12 +72,12 @@ class Reproduction(Result):
 
 
 @checked
-def reproduce(
+def reproduce(  # type: ignore[misc]  # Of the shared options, only the default backend differs.
     *,
     full: bool = False,
     seed: Seed = 0,
     backend: Backend = "ray",
-    **options: Unpack[RunOptions],  # type: ignore[misc]  # Only the default backend differs.
+    **options: Unpack[RunOptions],
 ) -> Reproduction:
     """Run the microsimulation study and the DetNet study, and write one HTML report.
 

@@ -115,7 +115,9 @@ def _needs(names: Mapping[Curve, str], targets: Mapping[Rate, float]) -> str:
 
 
 def _against_notebook(names: Mapping[Curve, str]) -> Iterator[str]:
-    rows = [{"curve": name} | _ber_cells(curve) for curve, name in names.items()]
+    rows: list[dict[str, object]] = [
+        {"curve": name, **_ber_cells(curve)} for curve, name in names.items()
+    ]
     rows += [
         {"curve": f"KIT notebook: {name}", "quoted": True}
         | {str(snr_db): rate(ber) for snr_db, ber in zip(NOTEBOOK_SNR_DB, values, strict=True)}

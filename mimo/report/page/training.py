@@ -58,7 +58,7 @@ def _figure(log: Sequence[Row]) -> str:
             values = [row[column] or np.nan for row in rows]
             last = {"marker": "o", "markersize": 2.4} if step == max(steps) else {"linewidth": 0.7}
             axes.plot(
-                [row["layer"] for row in rows], values, color=shades(scale.norm(step)), **last
+                [row["layer"] for row in rows], values, color=scale.to_rgba(np.array(step)), **last
             )
         axes.set(xlabel="Layer", ylabel=name, xlim=(0.5, log[-1]["layer"] + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
