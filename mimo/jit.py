@@ -1,13 +1,18 @@
 """Numba compilation: once per installation, and never in silence."""
 
+import hashlib
 import logging
 from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGES = ("detection", "link", "microsim", "stats", "sttc")  # All that a kernel can reach.
 
 
 @overload
@@ -19,8 +24,20 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 
     Numba keeps it beside the source or, where that is read-only, in the user's cache folder.
     """
-    compiler = numba.njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options})
-    return compiler if function is None else compiler(function)
+    if function is None:
+        return partial(kernel, **options)
+    compiled = numba.njit(function, cache=True, nogil=True, error_model="numpy", **options)
+    # Numba would watch this kernel's file alone. After an update to a function that it calls in
+    # another file, the old machine code would go on running.
+    compiled._cache._cache_file._source_stamp = _hash_sources()
+    return compiled
+
+
+@cache
+def _hash_sources() -> str:
+    here = Path(__file__)
+    files = [file for name in _PACKAGES for file in sorted(here.with_name(name).glob("*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in [here, *files])).hexdigest()
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

@@ -20,8 +20,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-# Four AVX2 registers a value: enough to hide latency and to share each table look-up. Numba's
-# cache does not see edits to this file: after one, delete the package's __pycache__ folders.
+# Four AVX2 registers a value: enough to hide latency and to share each table look-up.
 WIDTH = 32
 
 Lanes = Any
