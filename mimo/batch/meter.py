@@ -1,10 +1,11 @@
-"""Live progress on stderr: a bar on a terminal, and a log line now and then elsewhere."""
+"""Live progress on stderr: a bar on a terminal, a line in a notebook, and logging elsewhere."""
 
 import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 QUIET_SECONDS = 0.3
@@ -30,27 +31,67 @@ def describe(done: float, total: float | None, unit: str, seconds: float) -> str
     return f"{done / total:.0%} of {total:,.0f} {unit}, {speed} a second, {left} left"
 
 
-@contextmanager
-def meter(description: str, total: float | None, unit: str) -> Iterator[Advance]:
+@dataclass
+class _Progress:
+    description: str
+    total: float | None
+    unit: str
+    done: float = 0.0
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def __str__(self) -> str:
+        return f"{self.description}: {describe(self.done, self.total, self.unit, self.seconds)}"
+
+    def add(self, amount: float) -> None:
+        self.done += amount
+
+    def advancing(self, show: Callable[[str], None], every_seconds: float) -> Advance:
+        """A function that adds to what is done, and now and then shows the result."""
+        shown = 0.0
+
+        def advance(amount: float) -> None:
+            nonlocal shown
+            self.add(amount)
+            if self.seconds - shown > every_seconds:
+                shown = self.seconds
+                show(str(self))
+
+        return advance
+
+
+def meter(description: str, total: float | None, unit: str) -> AbstractContextManager[Advance]:
     """Show the progress of a block, which adds what it has done through the function yielded."""
-    started = logged = time.monotonic()
-    done = 0.0
-    on_terminal = sys.stderr.isatty()
+    progress = _Progress(description, total, unit)
+    if type(sys.stderr).__module__.startswith("ipykernel."):
+        return _in_notebook(progress)
+    if sys.stderr.isatty():
+        return _on_terminal(progress)
+    return nullcontext(progress.advancing(log.info, LOG_SECONDS))
 
-    def line() -> str:
-        return f"{description}: {describe(done, total, unit, time.monotonic() - started)}"
 
-    def advance(amount: float) -> None:
-        nonlocal done, logged
-        done += amount
-        if not on_terminal and time.monotonic() - logged > LOG_SECONDS:
-            logged = time.monotonic()
-            log.info("%s", line())
+@contextmanager
+def _in_notebook(progress: _Progress) -> Iterator[Advance]:
+    """One line that rewrites itself: rich's bar would need notebook widgets."""
+    width = 0
 
-    if not on_terminal:
-        yield advance
-        return
+    def show(line: str) -> None:
+        nonlocal width
+        width = max(width, len(line))
+        print(f"\r{line:{width}}", end="", file=sys.stderr, flush=True)
 
+    try:
+        yield progress.advancing(show, QUIET_SECONDS)
+    finally:
+        if width:
+            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _on_terminal(progress: _Progress) -> Iterator[Advance]:
     from rich.console import Console, RenderableType
     from rich.live import Live
     from rich.progress_bar import ProgressBar
@@ -60,11 +101,11 @@ def meter(description: str, total: float | None, unit: str) -> Iterator[Advance]
     def picture() -> RenderableType:
         # On a narrow terminal the bar gives way: a wrapped line is not wiped cleanly.
         row = Table.grid(Column(), Column(no_wrap=True), padding=(0, 1))
-        if time.monotonic() - started > QUIET_SECONDS:
-            row.add_row(ProgressBar(total, done, width=16), Text(line()))
+        if progress.seconds > QUIET_SECONDS:
+            row.add_row(ProgressBar(progress.total, progress.done, width=16), Text(str(progress)))
         return row
 
     console = Console(stderr=True)
     console.width -= 3  # Room for the terminal's echo of Ctrl-C.
     with Live(console=console, get_renderable=picture, transient=True):
-        yield advance
+        yield progress.add
