@@ -37,6 +37,11 @@ CASES = [
         ("fade", StopRule(1000), (10, 20, 30)),
         ("fade", StopRule(8000), (20, 30)),
     ),
+    (  # Its events of rank 1 are rare, so most short runs meet none.
+        ("210313/011102", Link(), 4_000_000),
+        ("fade", StopRule(1000), (14, 18, 24, 32)),
+        ("fade", StopRule(16_000), (22,)),
+    ),
     (
         (CATASTROPHIC, Link(), 1_000_000),
         ("count", StopRule(1000), (20, 30)),
@@ -66,7 +71,7 @@ def simulate(estimator, name, link, rule, snr_db, seed, purpose="test"):
     for frames in rule.budgets():
         for total, row in zip(totals, job.run(job.points(), range(done, frames)), strict=True):
             total.update({key: row[key] for key in job.table.sums}, frames=frames - done)
-        points, done = [{**total, **rates(total)} for total in totals], frames
+        points, done = [{**total, **rates({**row, **total})} for total in totals], frames
         if rule.reason(points[0]):
             break
     return points

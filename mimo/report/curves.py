@@ -68,7 +68,7 @@ class Curve:
         if self.traits["estimator"] == "fade":  # Its sums are weights, which nobody should add.
             kept = ("snr_db", "ebn0_db", "frames", "seconds")
             return [
-                {name: total[name] for name in kept} | weighted_rates(total)
+                {name: total[name] for name in kept} | weighted_rates({**self.traits, **total})
                 for total in self.totals
             ]
         rates = detection_rates if self.table == DETECTION.name else count_rates

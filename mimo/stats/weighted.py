@@ -3,6 +3,10 @@
 Weights can be heavy-tailed, and a sample that happens to lack the rare large ones looks both low
 and precise. Two guards keep the intervals honest: none is given below an effective sample size
 (sum w)^2 / sum w^2 of 50, and the upper end allows for one more weight, well above those seen.
+
+Without full rank, the rate is decided by rare frames with weights near 1, however small the others
+are, and a sample without them gives no hint of it. The effective size is then at most the sum of
+the FER weights: the errors that counting would expect to have seen.
 """
 
 import sys
@@ -25,16 +29,17 @@ def weighted_rates(totals: Mapping[str, Any]) -> dict[str, Any]:
     """Derive FER and BER with 95% intervals, whose ends are None where they cannot be trusted.
 
     Args:
-        totals: frames, and each of `WEIGHT_SUMS`, summed over a point.
+        totals: full_rank, frames, and each of `WEIGHT_SUMS`, summed over a point.
 
     Returns:
         What `count_rates` does, and the smaller of the two rates' `effective_frames`.
     """
     frames, derived, effective = totals["frames"], {}, []
+    most = frames if totals["full_rank"] else totals["fer_weight"]
     for rate in RATES:
         sums = [totals[f"{rate}_{power}"] for power in POWERS]
         # Below about 1e-77, fourth powers underflow, and nothing is known of the spread.
-        effective.append(sums[0] ** 2 / sums[1] if sums[3] > sys.float_info.min else 0)
+        effective.append(min(sums[0] ** 2 / sums[1], most) if sums[3] > sys.float_info.min else 0)
         is_trusted = effective[-1] >= LEAST_EFFECTIVE_FRAMES
         low, high = _interval(frames, sums) if is_trusted else (None, None)
         derived.update({rate: sums[0] / frames, f"{rate}_low": low, f"{rate}_high": high})

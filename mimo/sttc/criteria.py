@@ -7,6 +7,7 @@ the graph whose nodes are pairs of states.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +53,21 @@ def design_criteria(code: Code) -> Criteria:
     rank, determinant, exact = _least_rank_and_determinant(next_state, sent)
     trace, catastrophic = _least_trace(next_state, sent)
     return Criteria(rank, round(determinant, 6), round(trace, 6), catastrophic, exact)
+
+
+@lru_cache(maxsize=1024)
+def has_full_rank(code: Code) -> bool:
+    """Whether every error event is known to have rank tx. This is far less work than `min_det`.
+
+    Example:
+        >>> has_full_rank(Code(((2, 1, 0, 0), (2, 1, 0, 0))))
+        False
+    """
+    branches = _branches(code)
+    return all(
+        _least_below(*branches, rank, 0.0, _MAX_WORK) == (rank, 0.0, True)
+        for rank in range(1, code.tx + 1)
+    )
 
 
 def rank_one_directions(code: Code) -> Complexes:

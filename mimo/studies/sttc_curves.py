@@ -89,7 +89,7 @@ class CurveJob(Job):
     def measure(
         self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
-        """Yield, for each code, the columns that add at each SNR."""
+        """Yield, for each code, its own columns at each SNR."""
 
     def _describe(self, curve: str) -> Row:
         code = self.codes[self.curves[curve]]
@@ -139,11 +139,13 @@ class FadeJob(CurveJob):
     def measure(
         self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
+        from mimo.sttc.criteria import has_full_rank
         from mimo.sttc.fade import weight_sums
 
         sums = weight_sums(codes, self.link, snr_db, trials, self.seed, self.purpose)
-        for curve in sums.reshape(len(codes), len(snr_db), -1).tolist():
-            yield [dict(zip(WEIGHT_SUMS, point, strict=True)) for point in curve]
+        curves = sums.reshape(len(codes), len(snr_db), -1).tolist()
+        for is_full, curve in zip(map(has_full_rank, codes), curves, strict=True):
+            yield [dict(zip(WEIGHT_SUMS, point, strict=True), full_rank=is_full) for point in curve]
 
 
 @study

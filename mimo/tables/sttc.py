@@ -17,6 +17,12 @@ STTC = count_table("sttc", CODE_COLUMNS)
 # Weights are not counts, so they are kept apart. FER is fer_weight / frames, and BER likewise.
 STTC_FADE = Table(
     "sttc_fade",
-    {**CURVE_COLUMNS, **CODE_COLUMNS, **dict.fromkeys(WEIGHT_SUMS, "float64"), "device": "string"},
+    {
+        **CURVE_COLUMNS,
+        **CODE_COLUMNS,
+        "full_rank": "bool",
+        **dict.fromkeys(WEIGHT_SUMS, "float64"),
+        "device": "string",
+    },
     sums=WEIGHT_SUMS,
 )

@@ -40,7 +40,7 @@ class Results:
             }
             for snr_db, fer in weights.items()
         }
-        return self._write(STTC_FADE, label, CODE | traits, points, frames, 0)
+        return self._write(STTC_FADE, label, CODE | {"full_rank": True} | traits, points, frames, 0)
 
     def detector(self, label="zf", errors=None, frames=1000, bounded_frames=0, **traits):
         traits = DETECTOR | traits

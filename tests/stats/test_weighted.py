@@ -5,9 +5,10 @@ from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
 
 
-def rates(weights):
+def rates(weights, full_rank=True):
     sums = [float(np.sum(weights**power)) for power in (1, 2, 3, 4)]
-    return weighted_rates({"frames": len(weights), **dict(zip(WEIGHT_SUMS, sums * 2, strict=True))})
+    totals = dict(zip(WEIGHT_SUMS, sums * 2, strict=True))
+    return weighted_rates({"frames": len(weights), "full_rank": full_rank, **totals})
 
 
 def test_weights_of_zero_and_one_get_the_interval_of_counting():
@@ -23,6 +24,11 @@ def test_no_interval_is_given_on_too_little_evidence(weights):
     found = rates(weights.astype(float))
     assert found["fer"] == pytest.approx(weights.mean(), abs=0)
     assert found["fer_low"] is found["fer_high"] is found["ber_low"] is found["ber_high"] is None
+
+
+def test_without_full_rank_even_weights_count_for_their_sum():
+    assert rates(np.full(1024, 1 / 32), full_rank=False)["fer_high"] is None
+    assert rates(np.full(1024, 1 / 16), full_rank=False)["effective_frames"] == 64
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e-9, 1e-60])

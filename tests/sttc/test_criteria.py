@@ -48,6 +48,7 @@ def test_random_codes_match_all_pairs_of_frames(psk, tx, states, length):
         values, vectors = np.linalg.eigh(all_grams(code, length))
         ranks, found = (values > 1e-9).sum(axis=1), design_criteria(code)
         assert found.rank == ranks.min(), code
+        assert criteria.has_full_rank(code) == (ranks.min() == tx), code
         assert found.min_det == pytest.approx(values.prod(axis=1).min(), abs=1e-5), code
         assert found.min_trace == pytest.approx(values.sum(axis=1).min(), abs=1e-5), code
         if found.rank:

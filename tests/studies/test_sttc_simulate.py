@@ -4,6 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import mimo
 from mimo.sttc.chain import count_errors
 from mimo.sttc.link import Link
 from mimo.sttc.notation import parse_code
@@ -76,6 +77,14 @@ def test_an_interval_that_cannot_be_trusted_is_explained_instead():
     rows = simulate("2100/2100", snr=40, estimator="fade")
     assert rows.to_json()[0]["fer_high"] is None
     assert "No interval" in str(rows)
+
+
+def test_a_run_that_met_no_event_of_low_rank_gives_no_interval():
+    """This code's FER at 40 dB is about 1e-5. Most short runs see a steady 1e-6 instead."""
+    for seed in range(8):
+        (row,) = simulate("311121/120313", snr=40, estimator="fade", seed=seed)
+        assert row["fer_high"] is row["ber_high"] is None
+    assert mimo.load()["fer_high"].isna().all()
 
 
 def test_an_unchecked_generator_shows_its_provenance():
