@@ -46,7 +46,16 @@ class Runtime:
         if self._serving == wanted:
             return
         self.close()
-        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        named = None if placement.address == "auto" else placement.address
+        if named:
+            _require_listener(named)
+        if (ray := sys.modules.get("ray")) and ray.is_initialized():
+            running = ray.get_runtime_context().gcs_address
+            if named and _port(running) != _port(named):
+                raise SpecError(
+                    f"This program is connected to the Ray at {running}, not at {named}. "
+                    "Drop the address, or call ray.shutdown() first."
+                )
             return
         if isinstance(wanted, str):
             self._join(wanted)
@@ -73,8 +82,6 @@ class Runtime:
         self._stack.close()
 
     def _join(self, address: str) -> None:
-        if address != "auto":
-            _require_listener(address)
         import ray
 
         _require_membership(address)
@@ -98,11 +105,16 @@ def _require_membership(address: str) -> None:
         )
     if address == "auto":
         _require_listener(canonicalize_bootstrap_address(address))
-    elif address.rpartition(":")[2] not in [head.rpartition(":")[2] for head in heads]:
+    elif _port(address) not in map(_port, heads):
         raise SpecError(
             f"This machine is in the Ray cluster at {' and '.join(heads)}, not at {address}. "
             "Give that address, or 'auto'."
         )
+
+
+def _port(address: str) -> str:
+    """What tells clusters apart: one host has many names."""
+    return address.rpartition(":")[2]
 
 
 def _require_listener(address: str) -> None:

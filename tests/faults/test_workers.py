@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -93,3 +94,13 @@ def test_a_task_that_raises_is_reported_with_its_range_and_a_rerun_recovers(trap
 
     (traps / "raise").unlink()
     assert counts(mimo.collect(job, frames=FRAMES, backend="ray")) == clean_counts()
+
+
+def test_an_address_is_not_ignored_in_favour_of_the_programs_own_ray():
+    import ray
+
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        address = f"127.0.0.1:{other.getsockname()[1]}"
+        with pytest.raises(mimo.SpecError, match=f"not at {address}"):
+            mimo.sttc_simulate("tarokh-4", address=address)
+    assert mimo.sttc_simulate("tarokh-4", address=ray.get_runtime_context().gcs_address)
