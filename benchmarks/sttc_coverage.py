@@ -1,4 +1,4 @@
-"""Do the 95% intervals of `mimo sttc simulate` cover the truth? About 4 minutes on one core.
+"""Do the 95% intervals of `mimo sttc simulate` cover the truth? About 6 minutes on one core.
 
     python benchmarks/sttc_coverage.py [--seeds 1000]
 
@@ -55,6 +55,11 @@ CASES = [
     (  # Full rank but a small determinant: the weights' tail is heavy, and easy to miss.
         ("chen-trace-4", Link(rx=2), 4_000_000),
         ("fade", StopRule(2000), (14, 24)),
+    ),
+    (  # With more antennas it is heavier still, and the few runs that print are the lucky ones.
+        ("chen-trace-4", Link(rx=4), 4_000_000),
+        ("fade", StopRule(1000), (12,)),
+        ("fade", StopRule(8000), (12,)),
     ),
     (
         ("tarokh-4", Link(fading="fast"), 3_000_000),

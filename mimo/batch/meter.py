@@ -22,8 +22,11 @@ def describe(done: float, total: float | None, unit: str, seconds: float) -> str
     Example:
         >>> describe(2500, 10_000, "frames", 5.0)
         '25% of 10,000 frames, 500 a second, 0:00:15 left'
+        >>> describe(32, 10_000, "frames", 1.0)
+        '0:00:01 so far'
     """
-    if not (done and total):
+    # The first small task includes loading libraries, and would predict hours.
+    if not (done and total) or (done < total / 100 and seconds < 5):
         return f"{timedelta(seconds=round(seconds))} so far"
     rate = done / seconds
     left = timedelta(seconds=round(max(total - done, 0) / rate))
