@@ -1,8 +1,9 @@
 """Shard files: writing them, and reading them with every check."""
 
 import json
+import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 import pyarrow as pa
@@ -11,8 +12,12 @@ from pyarrow import fs
 
 from mimo.batch.folder import Folder
 from mimo.batch.job import METADATA_KEY, Point, Table
-from mimo.batch.ranges import Coverage, coverage
+from mimo.batch.ranges import Coverage, coverage, join
 from mimo.errors import SpecError
+
+BUNDLE_BYTES = 4 << 20
+
+log = logging.getLogger(__name__)
 
 
 class DamagedShard(SpecError):
@@ -60,16 +65,46 @@ def stored_table(folder: Folder, name: str) -> Table | None:
     return None
 
 
-def read_shards(folder: Folder, table: Table) -> Iterator[pa.Table]:
-    """Yield each file's rows, oldest first; raise at the end if any trial was stored twice."""
-    covered = {}
+def read_shards(folder: Folder, table: Table, *, skip_damaged: bool = False) -> Iterator[pa.Table]:
+    """Yield a table's rows in parts, oldest first; raise at the end if a trial was stored twice.
+
+    Args:
+        folder: The results folder.
+        table: The table's declaration.
+        skip_damaged: Report a damaged file and count it as missing, instead of raising.
+    """
     names = [entry.base_name for entry in list_shards(folder, table.name)]
-    shards = folder.map(lambda name: read_shard(folder, table, name), names)
-    for name, rows in zip(names, shards, strict=True):
+
+    def read(name: str) -> pa.Table:
+        try:
+            return read_shard(folder, table, name)
+        except DamagedShard as error:
+            if not skip_damaged:
+                raise
+            log.warning("%s Until then its rows are left out.", error)
+            return table.schema.empty_table()
+
+    covered: Coverage = defaultdict(list)
+    for rows in _bundled(folder.map(read, names)):
         if table.key:
-            covered[name] = coverage(table, rows)
+            for point, ranges in coverage(table, rows).items():
+                covered[point] = join(covered[point] + ranges)
         yield rows
-    refuse_overlaps(folder, table, covered)
+    if any(one.stop > other.start for each in covered.values() for one, other in pairwise(each)):
+        refuse_overlaps(folder, table, {name: coverage(table, read(name)) for name in names})
+
+
+def _bundled(shards: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Put small files together: summing costs more for each piece than for each row."""
+    held, size = [], 0
+    for rows in shards:
+        held.append(rows)
+        size += rows.get_total_buffer_size()
+        if size > BUNDLE_BYTES:
+            yield pa.concat_tables(held).combine_chunks()
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held).combine_chunks()
 
 
 def read_table(folder: Folder, table: Table) -> pa.Table:

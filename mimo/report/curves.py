@@ -1,20 +1,16 @@
 """Stored curves: the rows of a results folder, summed by point, with rates and intervals."""
 
 import json
-import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-import pyarrow as pa
-
 from mimo.batch.folder import Folder
 from mimo.batch.job import Point, Row, Table
-from mimo.batch.ranges import coverage
-from mimo.batch.shards import DamagedShard, list_shards, read_shard, refuse_overlaps, stored_table
+from mimo.batch.shards import read_shards, stored_table
 from mimo.errors import RunError, SpecError
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
@@ -27,8 +23,6 @@ Rate = Literal["ber", "fer", "ser"]
 BUILT_IN = {table.name: table for table in (STTC, STTC_FADE, DETECTION)}
 NOT_TRAITS = {"curve_id", "label", "snr_db", "ebn0_db", "start", "frames", "seconds", "device"}
 VERSION_TRAITS = ("version", "model_id")
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,23 +90,6 @@ def read_curves(folder: Folder) -> list[Curve]:
     return [curve for table in tables if table for curve in _curves_in(folder, table)]
 
 
-def _sound_shards(folder: Folder, table: Table) -> Iterator[tuple[str, pa.Table]]:
-    """Yield a table's files, oldest first. A damaged one is reported and counts as missing."""
-
-    def read(name: str) -> pa.Table | DamagedShard:
-        try:
-            return read_shard(folder, table, name)
-        except DamagedShard as error:
-            return error
-
-    names = [entry.base_name for entry in list_shards(folder, table.name)]
-    for name, rows in zip(names, folder.map(read, names), strict=True):
-        if isinstance(rows, DamagedShard):
-            log.warning("%s Until then its rows are left out.", rows)
-        else:
-            yield name, rows
-
-
 def _curve_table(folder: Folder, name: str) -> Table | None:
     """The declaration of a directory's table, if it holds curves."""
     if name in BUILT_IN:
@@ -127,16 +104,13 @@ def _curve_table(folder: Folder, name: str) -> Table | None:
 
 def _curves_in(folder: Folder, table: Table) -> list[Curve]:
     totals: dict[Point, Row] = {}
-    labels: dict[str, str] = {}
-    written: dict[str, str] = {}
-    covered = {}
-    for shard, rows in _sound_shards(folder, table):
+    labels: dict[str, str] = {}  # In the order in which the curves were last written.
+    for rows in read_shards(folder, table, skip_damaged=True):
         table.add_up(rows, totals)
-        covered[shard] = coverage(table, rows)
-        found = dict(zip(rows["curve_id"].to_pylist(), rows["label"].to_pylist(), strict=True))
-        labels |= found
-        written |= dict.fromkeys(found, shard)
-    refuse_overlaps(folder, table, covered)
+        ids, names = rows["curve_id"].to_pylist(), rows["label"].to_pylist()
+        for curve_id, label in zip(ids, names, strict=True):
+            labels.pop(curve_id, None)
+            labels[curve_id] = label
 
     by_curve: dict[str, list[Row]] = {curve_id: [] for curve_id in labels}
     for point in sorted(totals):
@@ -144,7 +118,7 @@ def _curves_in(folder: Folder, table: Table) -> list[Curve]:
     described = [each for each in table.columns if each not in {*NOT_TRAITS, *table.sums}]
     measured = ("snr_db", "ebn0_db", "frames", *table.sums, "seconds")
     estimator = {"estimator": "fade" if table is STTC_FADE else "count"}
-    curves = [
+    by_age = [
         Curve(
             table.name,
             curve_id,
@@ -154,9 +128,8 @@ def _curves_in(folder: Folder, table: Table) -> list[Curve]:
         )
         for curve_id, rows in by_curve.items()
     ]
-    by_age = sorted(curves, key=lambda curve: written[curve.curve_id])
     newest = {_lineage(curve): curve for curve in by_age}
-    if len(newest) < len(curves):
+    if len(newest) < len(by_age):
         files = [
             f"{VERSIONS}/{entry.base_name}" for entry in folder.files(VERSIONS) if entry.is_file
         ]
