@@ -35,6 +35,8 @@ class Crossing:
         frames: How many frames were added.
         largest: A bound on one frame's estimate.
         rate: The target.
+        may_hide_errors: Whether rare frames with large estimates can decide the rate, with no sign
+            of them in the other frames.
     """
 
     grid_db: range
@@ -43,6 +45,12 @@ class Crossing:
     frames: int
     largest: float
     rate: float
+    may_hide_errors: bool = False
+
+    @property
+    def frames_to_trust(self) -> int:
+        """With fewer frames than this, the SNR needed may be any amount above `snr_db`."""
+        return round(LEAST_EFFECTIVE_FRAMES / self.rate) if self.may_hide_errors else 0
 
     @cached_property
     def curve(self) -> Reals:
@@ -71,7 +79,8 @@ class Crossing:
         # A sample that lacks the rare large estimates looks both low and precise: allow for one.
         unseen = np.minimum(UNSEEN * np.sqrt(fourths / squares), self.largest) / totals
         to_db = np.array([1 - beyond, beyond]) / math.log(rates[0] / rates[1])
-        return _Error(relative @ to_db, float(np.log1p(unseen) @ to_db))
+        is_trusted = self.frames >= self.frames_to_trust
+        return _Error(relative @ to_db, float(np.log1p(unseen) @ to_db) if is_trusted else math.inf)
 
     def interval(self, risk: float) -> tuple[float, float]:
         """Bound the SNR needed. Each end is wrong with probability `risk` at most.

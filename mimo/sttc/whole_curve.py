@@ -18,7 +18,7 @@ from mimo.stats.draws import Purpose
 from mimo.stats.gamma import gamma_cdf
 from mimo.sttc.chain import sweep
 from mimo.sttc.code import Code
-from mimo.sttc.criteria import Complexes, rank_one_directions
+from mimo.sttc.criteria import Complexes, has_full_rank, rank_one_directions
 from mimo.sttc.fade import frame_thresholds
 from mimo.sttc.frames import Draws, Frames, batches
 from mimo.sttc.target import Target
@@ -53,6 +53,11 @@ def curve_sums(
 def largest_estimate(code: Code, target: Target) -> float:
     """Bound what one frame can add to a sum."""
     return LEVELS if len(_blind_spots(code, target)) else 1
+
+
+def may_hide_errors(code: Code, target: Target) -> bool:
+    """Whether a code can have events between rank 1 and full rank, which no tilt seeks out."""
+    return target.link.fading != "fast" and code.tx > 2 and not has_full_rank(code)
 
 
 @lru_cache(maxsize=4096)

@@ -24,7 +24,7 @@ from mimo.sttc.target import Target
 from mimo.studies.arguments import Count, RunOptions, Seed, flag
 from mimo.studies.code_lists import CodeLike, Psk, resolve_code
 from mimo.studies.sttc_curves import CountJob
-from mimo.studies.sttc_targets import Gauge, Rx
+from mimo.studies.sttc_targets import Gauge, Rx, rank_notes
 from mimo.studies.study import active_engine, study
 
 FIRST_LOOK = 512
@@ -65,10 +65,11 @@ class SequentialTest:
                 break
         return curves, gains
 
-    def advice(self, gains: Sequence[Gain]) -> Iterator[str]:
+    def advice(self, curves: Sequence[Crossing], gains: Sequence[Gain]) -> Iterator[str]:
         """Say what to do about answers that the cap cut short."""
         if any(gain.winner == "undecided" for gain in gains):
             yield "To reach a verdict, raise --frames or --tolerance-db."
+            yield from rank_notes(curves)
         elif not all(map(self._is_precise, gains)):
             yield f"The cap came before a precision of {self.precision_db:g} dB. Raise --frames."
         if not all(math.isfinite(gain.gain_db) for gain in gains):
@@ -152,7 +153,7 @@ def _compare(first: Labelled, second: Labelled, test: SequentialTest) -> Compari
         second_snr_db=theirs.snr_db,
         confidence=test.confidence,
         measure=f"SNR needed for {target} with {target.link}",
-        notes=(*test.advice([gain]), *_remarks(dict([first, second]))),
+        notes=(*test.advice([ours, theirs], [gain]), *_remarks(dict([first, second]))),
     )
 
 
@@ -183,7 +184,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
         [{"rank": rank, **row} for rank, row in enumerate(rows, start=1)],
         ["rank", "code", "snr_db", *Gain._fields, "provenance"],
         title,
-        [legend, SNR_MEANING, *test.advice(gains), *provenance_notes({label: code})],
+        [legend, SNR_MEANING, *test.advice(curves, gains), *provenance_notes({label: code})],
     )
 
 

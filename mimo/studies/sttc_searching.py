@@ -21,7 +21,7 @@ from mimo.sttc.target import Target
 from mimo.studies.arguments import Count, RunOptions, Seed
 from mimo.studies.code_lists import Psk
 from mimo.studies.sttc_comparison import CONFIDENCE, TOLERANCE_DB
-from mimo.studies.sttc_targets import Gauge, Rx
+from mimo.studies.sttc_targets import Gauge, Rx, rank_notes
 from mimo.studies.study import active_engine, study
 from mimo.tables.design import STTC_SEARCH
 
@@ -131,6 +131,7 @@ def _results(
     shown = ["rival", "gain_db", "gain_low", "gain_high"] if rivals else ["snr_low", "snr_high"]
     notes = [
         f"The intervals hold together with {CONFIDENCE:.0%} confidence. {SNR_MEANING}",
+        *rank_notes(curves.values()),
         "The catalogue, on the same frames:" if rivals else "The catalogue has none of this size.",
         *(f"  {decibels(curves[e.code].snr_db)} dB  {e.name}: {e.provenance}" for e in rivals),
     ]

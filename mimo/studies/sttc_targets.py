@@ -1,6 +1,6 @@
 """The measurement that comparisons and searches share: the SNR that each code needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -99,7 +99,7 @@ class TargetJob(Job):
 
     def measure(self, frames: int) -> dict[Code, Crossing]:
         """Store what is missing, and return each code's curve over the first `frames` frames."""
-        from mimo.sttc.whole_curve import largest_estimate
+        from mimo.sttc.whole_curve import largest_estimate, may_hide_errors
 
         target, totals = self.gauge.target, active_engine().totals(self, frames)
         return {
@@ -110,6 +110,16 @@ class TargetJob(Job):
                 frames,
                 largest_estimate(code, target),
                 target.rate,
+                self.gauge.groups > 1 and may_hide_errors(code, target),
             )
             for point, code in self._code_at.items()
         }
+
+
+def rank_notes(curves: Iterable[Crossing]) -> Iterator[str]:
+    """Warn of the figures that rest on too few frames for a code of low rank."""
+    if needed := [each.frames_to_trust for each in curves if each.frames < each.frames_to_trust]:
+        yield (
+            "A code without full rank may need far more SNR than is shown. At this target it takes "
+            f"{max(needed):,} frames to rule that out; a higher target takes fewer."
+        )

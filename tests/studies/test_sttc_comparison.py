@@ -109,3 +109,13 @@ def test_a_comparison_imports_nothing_slow():
         "print({'sklearn', 'scipy.stats', 'scipy.special', 'ray', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_code_of_low_rank_does_not_win_because_its_rare_events_were_not_drawn():
+    """Its diversity is 2 against 3, yet short runs see it 2 dB ahead at any depth."""
+    rank_two, full_rank = "10202221/13131123/32033110", "321203/021000/011320"
+    deep = compare(rank_two, full_rank, fer=1e-8, frames=2048, seed=1)
+    assert (deep.winner, deep.gain_low) == ("undecided", -math.inf)
+    assert "without full rank" in str(deep)
+    shallow = compare(rank_two, full_rank, seed=1)
+    assert (shallow.winner, shallow.frames) == ("first", 8192)
