@@ -2,19 +2,17 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 
 import pyarrow as pa
 
-from mimo.batch.folder import Folder
 from mimo.batch.job import Job, Point, Row, Table
-from mimo.batch.locks import sole_writer
 from mimo.batch.meter import Advance, meter
 from mimo.batch.placement import Placement
 from mimo.batch.ranges import gaps
 from mimo.batch.runtime import Runtime
 from mimo.batch.shards import write_shard
-from mimo.batch.store import Store
+from mimo.batch.stores import Stores
 from mimo.batch.tasks import Backlog, Outcome, perform
 
 FLUSH_SECONDS = 5.0
@@ -36,19 +34,15 @@ class Engine:
         on_progress: Called when work begins and after each timed flush.
     """
 
-    def __init__(
-        self, folder: Folder, placement: Placement, runtime: Runtime, *, dry_run: bool = False
-    ) -> None:
-        self.folder, self.placement, self.runtime = folder, placement, runtime
-        self.dry_run = dry_run
+    def __init__(self, stores: Stores, placement: Placement, runtime: Runtime) -> None:
+        self.folder, self.dry_run = stores.folder, stores.dry_run
+        self.placement, self.runtime = placement, runtime
         self.asked: dict[str, dict[Point, int]] = {}
         self.has_worked = False
         self.on_progress: Callable[[], None] = lambda: None
-        self._stores: dict[str, Store] = {}
-        self._locks = ExitStack()
+        self._stores = stores
         self._backlog: Backlog | None = None
         self._flushed = time.monotonic()
-        self._is_writable = False
 
     def totals(self, job: Job, frames: Budget) -> dict[Point, Row]:
         """Store what is missing, and sum exactly the first `frames` trials of each point.
@@ -90,17 +84,11 @@ class Engine:
 
     def flush(self) -> None:
         """Write all rows that are still in memory."""
-        for store in self._stores.values():
-            store.flush()
+        self._stores.flush()
         self._flushed = time.monotonic()
 
-    def close(self) -> None:
-        """Free the tables for other writers. Rows that were not flushed are dropped."""
-        self._stores.clear()
-        self._locks.close()
-
     def _first_trials(self, job: Job, wanted: dict[Point, int]) -> Iterator[pa.Table]:
-        store = self._store(job.table)
+        store = self._stores.open(job.table)
         asked = self.asked.setdefault(job.table.name, {})
         asked.update({point: max(n, asked.get(point, 0)) for point, n in wanted.items()})
 
@@ -166,27 +154,13 @@ class Engine:
 
             yield from run_on_ray(backlog, runtime, placement)
 
-    def _store(self, table: Table) -> Store:
-        if table.name not in self._stores:
-            confirm = None
-            if not self.dry_run:
-                self._require_writable()
-                confirm = self._locks.enter_context(sole_writer(self.folder, table.name))
-            self._stores[table.name] = Store(self.folder, table, confirm)
-        return self._stores[table.name]
-
     def _begin(self, work: str) -> None:
         if self.dry_run:
             raise WorkLeft(work)
         if not self.has_worked:
-            self._require_writable()
+            self._stores.require_writable()
             self.has_worked = True
             self.on_progress()
-
-    def _require_writable(self) -> None:
-        if not self._is_writable:
-            self.folder.require_writable()
-            self._is_writable = True
 
 
 def _budgets(job: Job, frames: Budget) -> dict[Point, int]:

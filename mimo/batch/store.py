@@ -52,7 +52,9 @@ class Store:
         self.folder, self.table, self._confirm = folder, table, confirm
         self._buffer = _Buffer()
         self._covered = dict(self._survey())
-        self._points = {name: frozenset(covered) for name, covered in self._covered.items()}
+        self._holders: dict[Point, list[str]] = defaultdict(list)
+        for name, covered in self._covered.items():
+            self._index(name, covered)
         # Our own shards' ranges are joined, or a long run's would fill the memory.
         self._written: Coverage = {}
 
@@ -66,7 +68,8 @@ class Store:
         found: Coverage = {point: [] for point in points}
         relevant = {
             name: {point: covered[point] for point in covered.keys() & found.keys()}
-            for name, covered in self._covered.items()
+            for name in self._shards_with(points)
+            if (covered := self._covered.get(name))
         }
         refuse_overlaps(self.folder, self.table, relevant)
         for covered in (*relevant.values(), self._written, self._buffer.covered):
@@ -76,8 +79,7 @@ class Store:
 
     def rows_with(self, points: Set[Point]) -> Iterator[pa.Table]:
         """Yield, one at a time, the shards that hold any of these points."""
-        wanted = frozenset(points)
-        names = [name for name, held in self._points.items() if not held.isdisjoint(wanted)]
+        names = self._shards_with(points)
         yield from self.folder.map(lambda name: read_shard(self.folder, self.table, name), names)
         held = [
             rows for task, rows, _ in self._buffer.outcomes if not points.isdisjoint(task.points)
@@ -99,10 +101,17 @@ class Store:
             self._confirm()
             rows = pa.concat_tables(outcome.rows for outcome in buffer.outcomes).combine_chunks()
             write_shard(self.folder, self.table, buffer.name, rows)
-            self._points[buffer.name] = frozenset(buffer.covered)
+            self._index(buffer.name, buffer.covered)
             self._buffer = _Buffer()
             for point, ranges in buffer.covered.items():
                 self._written[point] = join([*self._written.get(point, []), *ranges])
+
+    def _index(self, name: str, covered: Coverage) -> None:
+        for point in covered:
+            self._holders[point].append(name)
+
+    def _shards_with(self, points: Collection[Point]) -> list[str]:
+        return sorted({name for point in points for name in self._holders.get(point, ())})
 
     def _survey(self) -> Iterator[tuple[str, Coverage]]:
         if len(_remembered) > REMEMBERED_SHARDS:

@@ -7,12 +7,14 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
 
 from mimo.batch.engine import Engine, WorkLeft
 from mimo.batch.folder import Folder
 from mimo.batch.placement import Placement
 from mimo.batch.runtime import Runtime
+from mimo.batch.stores import Stores
 from mimo.errors import RunError, SpecError
 from mimo.studies.arguments import RUN_DEFAULTS, SEVERAL, is_marked, parameters, validate
 from mimo.studies.commands import COMMANDS
@@ -25,12 +27,28 @@ R = TypeVar("R")
 EACH_TIME = "runs each time"
 
 
-class _Batch(NamedTuple):
+@dataclass
+class _Batch:
     """What the steps of a study file share."""
 
-    runtime: Runtime
     dry_run: bool = False
     command_line: str | None = None
+    runtime: Runtime = field(default_factory=Runtime)
+    _stores: Stores | None = None
+
+    def stores(self, folder: Folder) -> Stores:
+        """Keep the latest folder open, or each step of a long sweep would survey every shard."""
+        if self._stores and self._stores.folder.location == folder.location:
+            return self._stores
+        if self._stores:
+            self._stores.close()
+        self._stores = Stores(folder, dry_run=self.dry_run)
+        return self._stores
+
+    def close(self) -> None:
+        with closing(self.runtime):
+            if self._stores:
+                self._stores.close()
 
 
 _engine: ContextVar[Engine | None] = ContextVar("engine", default=None)
@@ -46,12 +64,12 @@ def active_engine() -> Engine:
 
 
 @contextmanager
-def sharing_ray(*, dry_run: bool = False, command_line: str | None = None) -> Iterator[None]:
-    """Let the studies called within start Ray once between them, or only look for work left.
+def as_one_batch(*, dry_run: bool = False, command_line: str | None = None) -> Iterator[None]:
+    """Let the studies called within share Ray and their open tables, or only look for work left.
 
     Their records name `command_line` as the one that completes them all.
     """
-    with closing(Runtime()) as runtime, _setting(_batch, _Batch(runtime, dry_run, command_line)):
+    with closing(_Batch(dry_run, command_line)) as batch, _setting(_batch, batch):
         yield
 
 
@@ -122,12 +140,14 @@ def _run_recorded(function: Callable[..., R], arguments: dict[str, Any], engine:
 def _opening(options: Mapping[str, Any]) -> Iterator[Engine]:
     placement = Placement(options["backend"], options["address"], options["workers"])
     with ExitStack() as stack:
-        out = options["out"]
-        if out is None:
+        batch = _batch.get() or stack.enter_context(closing(_Batch()))
+        if (out := options["out"]) is None:
             out = stack.enter_context(tempfile.TemporaryDirectory(prefix="mimo-"))
-        batch = _batch.get() or _Batch(stack.enter_context(closing(Runtime())))
-        engine = Engine(Folder(out), placement, batch.runtime, dry_run=batch.dry_run)
-        with closing(engine), _setting(_engine, engine):
+        if options["out"] is None or _engine.get():  # The batch's tables must stay as they are.
+            stores = stack.enter_context(closing(Stores(Folder(out), dry_run=batch.dry_run)))
+        else:
+            stores = batch.stores(Folder(out))
+        with _setting(_engine, engine := Engine(stores, placement, batch.runtime)):
             yield engine
 
 

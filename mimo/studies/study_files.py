@@ -11,7 +11,7 @@ from mimo.errors import MissingModel, SpecError
 from mimo.report.result import Result, Rows, plain
 from mimo.studies.arguments import Location, Seed, Workers
 from mimo.studies.commands import COMMANDS
-from mimo.studies.study import EACH_TIME, checked, sharing_ray
+from mimo.studies.study import EACH_TIME, as_one_batch, checked
 from mimo.studies.study_steps import Step, read_steps
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ def run(
 
     results = []
     whole = str(Step("run", {"study": study, **overrides})) if len(steps) > 1 else None
-    with sharing_ray(command_line=whole):
+    with as_one_batch(command_line=whole):
         for number, step in enumerate(steps, 1):
             log.info("Step %d of %d: %s", number, len(steps), step)
             results.append(COMMANDS[step.command].load()(**step.arguments))
@@ -81,7 +81,7 @@ def run(
 def _work_left(steps: list[Step]) -> list[str]:
     """Take each step as far as its first missing work, which also finds its mistakes."""
     left = []
-    with sharing_ray(dry_run=True):
+    with as_one_batch(dry_run=True):
         for number, step in enumerate(steps, 1):
             try:
                 COMMANDS[step.command].load()(**step.arguments)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import mimo
+from mimo.batch import store
 from mimo.studies.study_steps import read_steps
 
 STUDY = """\
@@ -141,3 +142,20 @@ def test_the_shipped_study_files_are_sound(path, monkeypatch):
     monkeypatch.setattr("mimo.studies.gpus.has_local_gpu", lambda: "gpu" in path.name)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     assert any(row["work_left"] != "none" for row in mimo.run(path, dry_run=True, out="results"))
+
+
+def test_a_sweep_surveys_its_table_once_for_the_check_and_once_for_the_run(monkeypatch):
+    surveys, list_shards = [], store.list_shards
+    monkeypatch.setattr(store, "list_shards", lambda *at: surveys.append(at) or list_shards(*at))
+    step = '[[step]]\ncommand = "sttc simulate"\ncodes = "tarokh-4"\nsnr = 10\n'
+    mimo.run(study(f"{step}frames = [64, 256, 100, 256]"))
+    assert len(surveys) == 2
+    assert list(mimo.load()["frames"]) == [256]
+
+
+def test_steps_may_go_back_and_forth_between_folders():
+    step = '[[step]]\ncommand = "sttc simulate"\ncodes = "tarokh-4"\nsnr = 10\n'
+    places = [("a", 64), ("b", 64), ("./a", 128), ("a", 192)]
+    mimo.run(study("".join(f'{step}out = "{out}"\nframes = {n}\n' for out, n in places)))
+    assert [list(mimo.load(out)["frames"]) for out in "ab"] == [[192], [64]]
+    assert mimo.sttc_simulate("tarokh-4", snr=10, out="a")[0]["frames"] == 1000
