@@ -13,8 +13,8 @@ import time
 from contextlib import chdir
 
 from mimo.report.result import Rows
-from mimo.studies.arguments import SEVERAL, is_marked, parameters
 from mimo.studies.commands import COMMANDS
+from mimo.studies.framework.arguments import SEVERAL, is_marked, parameters
 
 SMALL = [
     "sttc codes",

@@ -10,9 +10,9 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Before NumPy reads it.
 
 import numpy as np
 
-from mimo.detection.baselines import BASELINES
 from mimo.detection.chain import Chain
-from mimo.link.channel_set import ChannelSet
+from mimo.detection.classical.baselines import BASELINES
+from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.sampler import block_size
 from mimo.link.spec import NAMED_LINKS, Link
 

@@ -27,8 +27,8 @@ from sionna.phy.mapping import BinarySource, Mapper
 from sionna.phy.mimo import EPDetector, KBestDetector, LinearDetector
 
 import mimo
-from mimo.detection.baselines import parse_baseline
 from mimo.detection.chain import Chain
+from mimo.detection.classical.baselines import parse_baseline
 from mimo.link.sampler import block_size
 from mimo.link.spec import Link
 

@@ -14,8 +14,8 @@ import time
 import torch
 from torch import nn
 
-from mimo.detection.detnet_spec import TrainingSpec
-from mimo.detection.detnet_training import Trainer
+from mimo.learning.spec import TrainingSpec
+from mimo.learning.trainer import Trainer
 from mimo.link.spec import NAMED_LINKS
 
 K, N = 30, 60

@@ -23,14 +23,15 @@ os.environ["OMP_NUM_THREADS"] = "1"  # Before NumPy reads it.
 import pyarrow as pa
 
 import mimo
-from mimo.batch import engine, store, tasks
-from mimo.batch.folder import Folder
-from mimo.batch.private_ray import private_ray
-from mimo.batch.shards import write_shard
+from mimo.batch import engine, tasks
+from mimo.batch.ray.local import private_ray
+from mimo.batch.storage import store
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import write_shard
 from mimo.link.snr import parse_snr
 from mimo.sttc.link import Link
-from mimo.studies.code_lists import resolve_codes
-from mimo.studies.sttc_curves import CountJob
+from mimo.studies.sttc.code_lists import resolve_codes
+from mimo.studies.sttc.curves import CountJob
 
 CODE, SNR = "tarokh-16", "0:2:24"
 

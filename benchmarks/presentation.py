@@ -14,8 +14,8 @@ from pathlib import Path
 import pyarrow as pa
 
 import mimo
-from mimo.batch.folder import Folder
-from mimo.batch.shards import read_table, write_shard
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import read_table, write_shard
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
 from mimo.tables.sttc import STTC

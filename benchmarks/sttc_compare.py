@@ -19,11 +19,11 @@ from mimo.report.result import text_table
 from mimo.stats.paired import snr_needed
 from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import Code
+from mimo.sttc.design.target import Target
 from mimo.sttc.link import Link
-from mimo.sttc.target import Target
-from mimo.sttc.whole_curve import curve_sums
-from mimo.studies.sttc_comparison import sttc_compare
-from mimo.studies.sttc_curves import sttc_simulate
+from mimo.sttc.rare_events.estimator import curve_sums
+from mimo.studies.sttc.comparison import sttc_compare
+from mimo.studies.sttc.curves import sttc_simulate
 
 HERE = {"backend": "inline", "out": None}
 PUBLISHED = [entry.code for entry in entries_of_size(psk=4, tx=2, states=4) if entry.checked]

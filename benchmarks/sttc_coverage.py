@@ -18,7 +18,7 @@ from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import weighted_rates
 from mimo.sttc.link import Link
 from mimo.sttc.notation import parse_code
-from mimo.studies.sttc_curves import CountJob, FadeJob
+from mimo.studies.sttc.curves import CountJob, FadeJob
 
 ESTIMATORS = {"count": (CountJob, count_rates), "fade": (FadeJob, weighted_rates)}
 RANK_ONE, CATASTROPHIC = "2100/2100", "2020/0101"

@@ -10,7 +10,7 @@ import time
 
 from mimo.report.result import text_table
 from mimo.studies.curves import COLUMNS
-from mimo.studies.sttc_curves import sttc_simulate
+from mimo.studies.sttc.curves import sttc_simulate
 
 
 def timed(estimator, **budget):

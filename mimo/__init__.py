@@ -16,8 +16,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from mimo.batch.job import Job as Job
     from mimo.batch.job import Table as Table
-    from mimo.detection.detnet import DetNet as DetNet
-    from mimo.detection.detnet_spec import Architecture as Architecture
+    from mimo.learning.networks.detnet import DetNet as DetNet
+    from mimo.learning.spec import Architecture as Architecture
     from mimo.link.spec import Link as Link
     from mimo.report.analysis import load as load
     from mimo.report.analysis import required_snr as required_snr
@@ -26,26 +26,26 @@ if TYPE_CHECKING:
     from mimo.stats.draws import fingerprint as fingerprint
     from mimo.sttc.codec import decode as decode
     from mimo.sttc.codec import encode as encode
-    from mimo.studies.detection_curves import detect as detect
-    from mimo.studies.microsim_cases import microsim_evaluate as microsim_evaluate
-    from mimo.studies.microsim_data import microsim_dataset as microsim_dataset
-    from mimo.studies.microsim_gates import microsim_fit as microsim_fit
-    from mimo.studies.microsim_pair import microsim_compare as microsim_compare
-    from mimo.studies.models import load_model as load_model
+    from mimo.studies.detection.curves import detect as detect
+    from mimo.studies.framework.progress import status as status
+    from mimo.studies.framework.study_files import run as run
+    from mimo.studies.microsim.cases import microsim_evaluate as microsim_evaluate
+    from mimo.studies.microsim.dataset import microsim_dataset as microsim_dataset
+    from mimo.studies.microsim.gates import microsim_fit as microsim_fit
+    from mimo.studies.microsim.pair import microsim_compare as microsim_compare
     from mimo.studies.own_jobs import collect as collect
     from mimo.studies.presentation import export as export
     from mimo.studies.presentation import plot as plot
     from mimo.studies.presentation import show as show
     from mimo.studies.presentation import write_report as write_report
-    from mimo.studies.progress import status as status
     from mimo.studies.reproduction import reproduce as reproduce
-    from mimo.studies.sttc_catalogue import sttc_codes as sttc_codes
-    from mimo.studies.sttc_catalogue import sttc_info as sttc_info
-    from mimo.studies.sttc_comparison import sttc_compare as sttc_compare
-    from mimo.studies.sttc_curves import sttc_simulate as sttc_simulate
-    from mimo.studies.sttc_searching import sttc_search as sttc_search
-    from mimo.studies.study_files import run as run
-    from mimo.studies.training import detnet_train as detnet_train
+    from mimo.studies.sttc.catalogue import sttc_codes as sttc_codes
+    from mimo.studies.sttc.catalogue import sttc_info as sttc_info
+    from mimo.studies.sttc.comparison import sttc_compare as sttc_compare
+    from mimo.studies.sttc.curves import sttc_simulate as sttc_simulate
+    from mimo.studies.sttc.search import sttc_search as sttc_search
+    from mimo.studies.training.command import detnet_train as detnet_train
+    from mimo.studies.training.models import load_model as load_model
     from mimo.tables.counts import count_table as count_table
 else:
     _MODULES = {
@@ -57,9 +57,9 @@ else:
         "collect": "studies.own_jobs",
         "count_table": "tables.counts",
         "Link": "link.spec",
-        "DetNet": "detection.detnet",
-        "Architecture": "detection.detnet_spec",
-        "load_model": "studies.models",
+        "DetNet": "learning.networks.detnet",
+        "Architecture": "learning.spec",
+        "load_model": "studies.training.models",
     }
     __all__ = ["RunError", "SpecError", *_MODULES]
 

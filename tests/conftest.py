@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
-from mimo.batch.private_ray import private_ray
+from mimo.batch.ray.local import private_ray
 from mimo.cli.main import build_app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

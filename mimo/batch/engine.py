@@ -10,9 +10,9 @@ from mimo.batch.job import Job, Point, Row, Table
 from mimo.batch.meter import Advance, meter
 from mimo.batch.placement import Placement
 from mimo.batch.ranges import gaps
-from mimo.batch.runtime import Runtime
-from mimo.batch.shards import write_shard
-from mimo.batch.stores import Stores
+from mimo.batch.ray.runtime import Runtime
+from mimo.batch.storage.shards import write_shard
+from mimo.batch.storage.stores import Stores
 from mimo.batch.tasks import Backlog, Outcome, perform
 
 FLUSH_SECONDS = 5.0
@@ -150,7 +150,7 @@ class Engine:
         if backlog.size:
             self.flush()
             runtime.connect(placement)  # First, since Ray reads its settings on import.
-            from mimo.batch.ray_tasks import run_on_ray
+            from mimo.batch.ray.tasks import run_on_ray
 
             yield from run_on_ray(backlog, runtime, placement)
 

@@ -7,7 +7,14 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from mimo.studies.arguments import GRID, SEVERAL, flag, is_marked, option_group, parameters
+from mimo.studies.framework.arguments import (
+    GRID,
+    SEVERAL,
+    flag,
+    is_marked,
+    option_group,
+    parameters,
+)
 
 JSON_FLAG = inspect.Parameter(
     "as_json",

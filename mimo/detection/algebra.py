@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mimo.link.arrays import Array, namespace
+from mimo.kernels.arrays import Array, namespace
 
 Shape = Literal["full", "upper", "lower"]  # A triangular shape lets the CPU skip the zeros.
 
@@ -88,6 +88,6 @@ def _inverse_root(matrix: Array, loading: Array) -> Array:
 
 def _kernels() -> ModuleType:
     """Import Numba only once there is work, so that naming a detector stays quick."""
-    from mimo.detection import elimination
+    from mimo.kernels import elimination
 
     return elimination

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from mimo.detection import algebra
 from mimo.detection.detector import Decide, Decision, Detector
 from mimo.detection.reception import Reception, Shared, shape_of
+from mimo.kernels.arrays import Array, namespace, to_host
 from mimo.link.antennas import Antennas, at_antennas
-from mimo.link.arrays import Array, namespace, to_host
 from mimo.link.dice import draw_block
 from mimo.link.sampler import GROUP, Draw, Sampler, block_size
 from mimo.link.spec import Link
@@ -74,7 +74,7 @@ class Chain:
             arrays. Frames are drawn on the host either way.
 
     Example:
-        >>> from mimo.detection.linear import ZeroForcing
+        >>> from mimo.detection.classical.linear import ZeroForcing
         >>> chain = Chain(Link(2, 8), {"zf": ZeroForcing()})
         >>> chain.count([("zf", 30.0)], range(1000))["zf", 30.0].bit_errors
         0

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from mimo.detection.reception import Reception
 from mimo.errors import SpecError
-from mimo.link.arrays import Array
+from mimo.kernels.arrays import Array
 from mimo.link.spec import Link
 
 VERSION = 1  # Raise it with any change to the draws or to a baseline's decisions.

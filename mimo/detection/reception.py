@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from mimo.detection import algebra
-from mimo.link.arrays import Array, namespace, wait_for
+from mimo.kernels.arrays import Array, namespace, wait_for
 from mimo.link.spec import Link
 
 

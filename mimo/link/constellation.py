@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.link.arrays import Array, namespace
+from mimo.kernels.arrays import Array, namespace
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.jit import kernel
-from mimo.link.generator import box_muller, fill
-from mimo.link.lanes import WIDTH, Floats, Words, allocate, groups_of
+from mimo.kernels.jit import kernel
+from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, groups_of
 from mimo.link.sampler import Draw, Sampler, block_size
 from mimo.stats.draws import block_key
+from mimo.stats.generator import box_muller, fill
 
 
 def draw_block(sampler: Sampler, seed: int, block: int) -> Draw:

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.errors import SpecError
-from mimo.link.arrays import Array, like, namespace
+from mimo.kernels.arrays import Array, like, namespace
 from mimo.link.spec import Link
 
 GROUP = 32  # Blocks hold whole groups of this many frames, which suits the SIMD kernels.

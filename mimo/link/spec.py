@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from mimo.errors import SpecError
-from mimo.link.channel_set import ChannelSet, Part
+from mimo.link.channels.channel_set import ChannelSet, Part
 from mimo.link.constellation import CONSTELLATIONS, Constellation
 
 MAX_TX, MAX_RX = 256, 1024

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.jit import kernel
+from mimo.kernels.jit import kernel
 from mimo.microsim.scope import Scope
 from mimo.stats.draws import block_rng
 from mimo.sttc.code import Code, bits_per_symbol

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from mimo.batch.folder import Folder
 from mimo.batch.job import Point, Row, Table
-from mimo.batch.shards import read_shards, stored_table
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import read_shards, stored_table
 from mimo.errors import RunError, SpecError
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates

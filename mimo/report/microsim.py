@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mimo.batch.folder import Folder
 from mimo.batch.job import Row
-from mimo.batch.shards import read_table
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import read_table
 from mimo.sttc.catalogue import CATALOGUE
 from mimo.tables.microsim import EXAMPLES, GATES, VERDICTS
 

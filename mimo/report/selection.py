@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from mimo.batch.folder import Folder
+from mimo.batch.storage.folder import Folder
 from mimo.errors import SpecError
 from mimo.report.curves import VERSION_TRAITS, Curve, read_curves
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mimo.jit import kernel
+from mimo.kernels.jit import kernel
 
 
 def gamma_cdf(shape: int, x: ArrayLike) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.link.lanes import Words
+from mimo.kernels.lanes import Words
 from mimo.stats.draws import Purpose
 from mimo.sttc.code import Code
 from mimo.sttc.frames import Draws, Frames, batches

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mimo.errors import SpecError
-from mimo.link.lanes import WIDTH, Floats, from_lanes, to_lanes
+from mimo.kernels.lanes import WIDTH, Floats, from_lanes, to_lanes
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import pack, transmit, unpack
 from mimo.sttc.frames import batch_size

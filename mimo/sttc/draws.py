@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.link.generator import box_muller, fill
-from mimo.link.lanes import WIDTH, Floats, Words, allocate, groups_of
+from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, groups_of
 from mimo.stats.draws import Purpose, block_key
+from mimo.stats.generator import box_muller, fill
 from mimo.sttc.link import Link
 
 

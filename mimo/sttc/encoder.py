@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.jit import kernel
-from mimo.link.lanes import WIDTH, Floats, Words, allocate, load, splat, store, where
+from mimo.kernels.jit import kernel
+from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, load, splat, store, where
 from mimo.sttc.code import Code
 from mimo.sttc.trellis import phasors
 

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.jit import kernel
-from mimo.link.lanes import WIDTH, Floats, Words, allocate, groups_of, load, splat, store
+from mimo.kernels.jit import kernel
+from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, groups_of, load, splat, store
 from mimo.stats.draws import Purpose
 from mimo.sttc.code import Code
 from mimo.sttc.draws import Source

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.jit import kernel
-from mimo.link.lanes import (
+from mimo.kernels.jit import kernel
+from mimo.kernels.lanes import (
     WIDTH,
     Floats,
     Lanes,

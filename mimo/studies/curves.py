@@ -7,7 +7,7 @@ from mimo.batch.job import Job, Point, Row
 from mimo.report.result import Rows
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
-from mimo.studies.study import active_engine
+from mimo.studies.framework.study import active_engine
 
 Rates = Callable[[Row], Mapping[str, Any]]
 

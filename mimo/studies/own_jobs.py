@@ -4,8 +4,8 @@ from typing import Unpack
 
 from mimo.batch.job import Job
 from mimo.report.result import Rows
-from mimo.studies.arguments import Count, RunOptions
-from mimo.studies.study import active_engine, study
+from mimo.studies.framework.arguments import Count, RunOptions
+from mimo.studies.framework.study import active_engine, study
 
 
 @study

@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from mimo.batch.folder import Folder
+from mimo.batch.storage.folder import Folder
 from mimo.errors import RunError, SpecError
 from mimo.link.snr import parse_snr
-from mimo.report import figures
 from mimo.report.analysis import columns_of
-from mimo.report.curve_figure import Axis, Layout, draw_curves, require_one_figure
 from mimo.report.curves import Curve, Rate, open_results
 from mimo.report.descriptions import caveats, legend_label
 from mimo.report.exports import to_csv, to_matlab, vectors_of
+from mimo.report.figures import printing
+from mimo.report.figures.curves import Axis, Layout, draw_curves, require_one_figure
+from mimo.report.figures.overlays import Theory, notebook_overlays, theory_overlays
 from mimo.report.latex import to_latex
 from mimo.report.listing import Listing, list_curves, list_points, list_targets
-from mimo.report.overlays import Theory, notebook_overlays, theory_overlays
 from mimo.report.page.document import build_page
 from mimo.report.page.runs import Run
 from mimo.report.result import Result
 from mimo.report.selection import LINK_TRAITS, at_snrs, require_rates, select, tell_apart
-from mimo.studies.arguments import Fraction, Location, Many, Snr, as_list
-from mimo.studies.records import read_records
-from mimo.studies.study import EACH_TIME, checked, stop_if_dry_run
-from mimo.studies.study_steps import recorded_line
+from mimo.studies.framework.arguments import Fraction, Location, Many, Snr, as_list
+from mimo.studies.framework.records import read_records
+from mimo.studies.framework.study import EACH_TIME, checked, stop_if_dry_run
+from mimo.studies.framework.study_steps import recorded_line
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,8 +79,8 @@ class Plot(Written):
 
     def _repr_svg_(self) -> str:
         """In Jupyter, show the figure."""
-        with figures.styled():
-            return figures.render(self.figure, "svg").decode()
+        with printing.styled():
+            return printing.render(self.figure, "svg").decode()
 
 
 @checked
@@ -146,7 +146,7 @@ def plot(
         width: In inches (default: 3.5, one column of a paper; 7.16 for several panels).
         height: In inches, without a legend that has to go below.
     """
-    target = _Target(file, choice["out"], "curves.pdf", figures.WITHOUT_DATE)
+    target = _Target(file, choice["out"], "curves.pdf", printing.WITHOUT_DATE)
     rates = [rate] if isinstance(rate, str) else list(dict.fromkeys(rate))
     labels = _choose(curves, label, rates, choice)
     if not rates:
@@ -161,18 +161,18 @@ def plot(
     overlays = [line for name in theories for line in theory_overlays(name, chosen, rates)]
     overlays += notebook_overlays(chosen, rates) if notebook else []
 
-    width = width or (figures.COLUMN_INCHES if len(rates) == 1 else figures.PAGE_INCHES)
+    width = width or (printing.COLUMN_INCHES if len(rates) == 1 else printing.PAGE_INCHES)
     if label:
         names = tell_apart(labels)
     else:
         names = tell_apart({curve: legend_label(curve) for curve in chosen}, always=LINK_TRAITS)
-    with figures.styled():
-        spell_title = figures.formula if math else figures.literal
-        spell_name = spell_title if label else figures.literal
+    with printing.styled():
+        spell_title = printing.formula if math else printing.literal
+        spell_name = spell_title if label else printing.literal
         layout = Layout(rates, width, height, axis, spell_title(title, width), floor, intervals)
         legend = {curve: spell_name(name, width - 0.6) for curve, name in names.items()}
         figure = draw_curves(legend, layout, overlays)
-        content = figures.render(figure, target.kind)
+        content = printing.render(figure, target.kind)
     for caveat in caveats(chosen):
         log.info("%s", caveat)
     return Plot(target.write(content), list(names.values()), figure)

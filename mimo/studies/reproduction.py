@@ -6,18 +6,18 @@ from datetime import timedelta
 from typing import Unpack
 
 from mimo.batch.placement import Backend
-from mimo.detection.detnet_spec import Preset
 from mimo.errors import SpecError
+from mimo.learning.spec import Preset
+from mimo.report.figures.overlays import NOTEBOOK_BER, NOTEBOOK_SNR_DB
 from mimo.report.microsim_text import controls_text
-from mimo.report.overlays import NOTEBOOK_BER, NOTEBOOK_SNR_DB
 from mimo.report.result import Result, Rows
-from mimo.studies.arguments import RunOptions, Seed
-from mimo.studies.detection_curves import detect
-from mimo.studies.microsim_cases import Evaluated, microsim_evaluate
+from mimo.studies.detection.curves import detect
+from mimo.studies.framework.arguments import RunOptions, Seed
+from mimo.studies.framework.study import active_engine, checked, stop_if_dry_run, study
+from mimo.studies.microsim.cases import Evaluated, microsim_evaluate
 from mimo.studies.presentation import write_report
-from mimo.studies.sttc_curves import sttc_simulate
-from mimo.studies.study import active_engine, checked, stop_if_dry_run, study
-from mimo.studies.training import TrainedModel, detnet_train
+from mimo.studies.sttc.curves import sttc_simulate
+from mimo.studies.training.command import TrainedModel, detnet_train
 
 CODES = ("tarokh-4", "baro-4", "tarokh-8", "tarokh-16", "tarokh-32")
 CODE_FRAMES = 100_000
@@ -118,7 +118,7 @@ def _reproduce(
 
 
 def _announce_duration(presets: list[Preset], vectors: int) -> None:
-    from mimo.studies.training_time import estimate_seconds
+    from mimo.studies.training.duration import estimate_seconds
 
     tests = vectors * len(NOTEBOOK_SNR_DB)
     training, testing = map(sum, zip(*(estimate_seconds(p, tests) for p in presets), strict=True))

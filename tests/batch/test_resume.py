@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mimo
-from mimo.batch.folder import Folder
-from mimo.batch.shards import read_table
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import read_table
 from tests.batch.coins import COINS, Coins, heads
 
 grids = st.sets(st.sampled_from([0.1, 0.25, 0.5, 0.75]), min_size=1).map(sorted).map(tuple)

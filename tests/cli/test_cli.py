@@ -11,8 +11,8 @@ import pytest
 import mimo
 from mimo.cli import flags
 from mimo.cli.slips import refuse_slips
-from mimo.studies.arguments import parameters
 from mimo.studies.commands import COMMANDS
+from mimo.studies.framework.arguments import parameters
 
 HEAVY = {"torch", "ray", "numba", "sklearn"}
 
@@ -141,7 +141,7 @@ def test_an_interrupt_keeps_the_work_and_says_how_to_go_on(stop):
     # The job interrupts its own process, so the test needs no clock.
     script = f"""
 import os, signal
-from mimo.batch.store import Store
+from mimo.batch.storage.store import Store
 from mimo.cli.main import main
 signal.signal(signal.SIGINT, signal.default_int_handler)
 append = Store.append

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 
 import mimo
-from mimo.detection.baselines import BASELINES
 from mimo.detection.chain import Chain
+from mimo.detection.classical.baselines import BASELINES
 from mimo.detection.reception import Reception
-from mimo.link.channel_set import ChannelSet
+from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.dice import draw_block
 from mimo.link.sampler import Sampler, block_size
 from mimo.link.spec import Link
-from mimo.studies.detectors import Trained
-from mimo.studies.models import load_model
-from mimo.studies.plugins import plugin_from_text
+from mimo.studies.detection.detectors import Trained
+from mimo.studies.detection.plugins import plugin_from_text
+from mimo.studies.training.models import load_model
 
 LINK = Link(3, 12, "16qam")
 EVERY = [*BASELINES, "plug-in", "detnet"]

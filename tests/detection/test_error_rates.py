@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from mimo.detection.baselines import BASELINES, parse_baseline
 from mimo.detection.chain import Chain
+from mimo.detection.classical.baselines import BASELINES, parse_baseline
 from mimo.link.constellation import CONSTELLATIONS
 from mimo.link.spec import NAMED_LINKS, Link
 from mimo.link.theory import diversity_ber

@@ -17,7 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import mimo
-from mimo.batch import engine, folder, tasks
+from mimo.batch import engine, tasks
+from mimo.batch.storage import folder
 
 DICE = mimo.Table(
     "dice",

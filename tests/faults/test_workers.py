@@ -31,7 +31,8 @@ def test_inline_one_worker_two_workers_and_a_killed_run_count_alike():
 
     program = """
 import os, mimo
-from mimo.batch import engine, store
+from mimo.batch import engine
+from mimo.batch.storage import store
 
 def flush_and_die(self, flush=store.Store.flush):
     flush(self)

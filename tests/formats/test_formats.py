@@ -13,8 +13,8 @@ import pytest
 import torch
 
 import mimo
-from mimo.batch.folder import Folder
-from mimo.batch.shards import read_table
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import read_table
 from mimo.microsim.gate import Gate
 
 HERE = Path(__file__).parent

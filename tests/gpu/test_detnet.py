@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import mimo
-from mimo.detection.detnet_gradient import CapturedGradient, gradient, zero_forcing_error
-from mimo.detection.detnet_spec import TrainingSpec
-from mimo.detection.detnet_training import Trainer
+from mimo.learning.gradient import CapturedGradient, gradient, zero_forcing_error
+from mimo.learning.spec import TrainingSpec
+from mimo.learning.trainer import Trainer
 from mimo.link.batches import Batches
 from mimo.link.spec import NAMED_LINKS, Link
-from tests.detnet.test_quality import NOTEBOOK
+from tests.learning.test_quality import NOTEBOOK
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
 

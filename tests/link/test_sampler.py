@@ -8,7 +8,7 @@ from scipy import stats
 from mimo.errors import SpecError
 from mimo.link.antennas import at_antennas
 from mimo.link.batches import Batches
-from mimo.link.channel_set import ChannelSet
+from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.constellation import CONSTELLATIONS
 from mimo.link.dice import HostDice, draw_block
 from mimo.link.sampler import Sampler

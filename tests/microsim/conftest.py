@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from mimo.microsim.gate import Gate
-from mimo.studies.microsim_cases import microsim_evaluate
-from mimo.studies.microsim_gates import microsim_fit
+from mimo.studies.microsim.cases import microsim_evaluate
+from mimo.studies.microsim.gates import microsim_fit
 
 
 @pytest.fixture(scope="session")

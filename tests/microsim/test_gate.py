@@ -106,7 +106,7 @@ def test_a_damaged_file_is_refused_by_name(gate_files, damage, cause):
 
 def test_judging_does_not_import_scikit_learn(gate_files):
     script = (
-        "import sys; from mimo.studies.microsim_pair import microsim_compare;"
+        "import sys; from mimo.studies.microsim.pair import microsim_compare;"
         "result = microsim_compare('liao-4', '2000/0000', gate=sys.argv[1], out=None);"
         "print(result.winner, 'sklearn' in sys.modules)"
     )

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from mimo.batch.folder import Folder
-from mimo.batch.shards import write_shard
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import write_shard
 from mimo.stats.draws import fingerprint
 from mimo.stats.weighted import POWERS
 from mimo.tables.detection import DETECTION

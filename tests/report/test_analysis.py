@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 import mimo
-from mimo.batch.shards import write_shard
+from mimo.batch.storage.shards import write_shard
 from mimo.errors import SpecError
 from mimo.tables.counts import count_table
 

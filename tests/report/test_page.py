@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import mimo
-from mimo.batch.shards import write_shard
+from mimo.batch.storage.shards import write_shard
 from mimo.report.page import links
 from mimo.tables.microsim import EXAMPLES, VERDICTS
 from mimo.tables.training import TRAINING

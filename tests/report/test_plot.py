@@ -6,8 +6,8 @@ from matplotlib import rc_context
 
 import mimo
 from mimo.errors import SpecError
-from mimo.report.curve_figure import MOST_CURVES
-from mimo.report.figures import line_style
+from mimo.report.figures.curves import MOST_CURVES
+from mimo.report.figures.printing import line_style
 
 
 def legend_of(figure):

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from mimo.sttc.chain import sweep
-from mimo.sttc.fade import frame_thresholds, frame_weights
 from mimo.sttc.frames import batches
+from mimo.sttc.rare_events.conditional import frame_thresholds, frame_weights
 
 
 def bit_errors(codes, link, snr_db, trials, seed=0):

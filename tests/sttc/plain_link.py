@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from mimo.link.lanes import from_lanes
+from mimo.kernels.lanes import from_lanes
 from mimo.sttc.encoder import unpack
 from mimo.sttc.frames import batches
 from mimo.sttc.trellis import build_trellis

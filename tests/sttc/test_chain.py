@@ -7,9 +7,9 @@ from scipy.stats import binomtest
 from mimo.sttc.chain import count_errors
 from mimo.sttc.code import Code
 from mimo.sttc.codec import decode
-from mimo.sttc.fade import weight_sums
 from mimo.sttc.link import Link
 from mimo.sttc.notation import parse_code
+from mimo.sttc.rare_events.conditional import weight_sums
 from tests.sttc.per_frame import bit_errors
 from tests.sttc.plain_link import arrive, drawn, plain_encode
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mimo.link.generator import box_muller
-from mimo.link.lanes import from_lanes, to_lanes
+from mimo.kernels.lanes import from_lanes, to_lanes
+from mimo.stats.generator import box_muller
 from mimo.sttc.draws import Source
 from mimo.sttc.link import Link
 

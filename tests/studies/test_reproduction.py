@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import mimo
-from mimo.studies import reproduction, training_time
+from mimo.studies import reproduction
+from mimo.studies.training import duration as training_time
 
 
 @pytest.fixture(autouse=True)

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 
-from mimo.batch.folder import Folder
-from mimo.batch.shards import DamagedShard
-from mimo.report import figures
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import DamagedShard
 from mimo.report.curves import read_curves
 from mimo.report.descriptions import is_code
+from mimo.report.figures import printing
 from mimo.report.page.links import links_section
 from mimo.report.page.markup import Markup, Section, tag
 from mimo.report.page.microsimulation import microsimulation_section
@@ -34,7 +34,7 @@ def build_page(folder: Folder, runs: Sequence[Run]) -> str:
 
     detectors = [curve for curve in curves if "detector" in curve.traits]
     others = [curve for curve in curves if "detector" not in curve.traits and not is_code(curve)]
-    with figures.styled():
+    with printing.styled():
         every = [
             links_section("Trellis codes", list(filter(is_code, curves))),
             design_section(runs),

@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from mimo.batch.job import Row
-from mimo.report import figures
 from mimo.report.analysis import reach, tidy_rows
-from mimo.report.curve_figure import Layout, draw_curves
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import (
     caveats,
@@ -16,7 +14,9 @@ from mimo.report.descriptions import (
     link_of,
     snr_meaning,
 )
-from mimo.report.overlays import (
+from mimo.report.figures import printing
+from mimo.report.figures.curves import Layout, draw_curves
+from mimo.report.figures.overlays import (
     NOTEBOOK_BER,
     NOTEBOOK_CREDIT,
     NOTEBOOK_SNR_DB,
@@ -84,8 +84,8 @@ def _figure(names: Mapping[Curve, str]) -> str:
     drawn = list(names)[:MOST_DRAWN]
     rates: tuple[Rate, ...] = ("fer", "ber") if is_code(drawn[0]) else ("ber", "fer")
     overlays = notebook_overlays(drawn, rates) if is_notebook_link(drawn[0]) else []
-    legend = {curve: figures.literal(names[curve], 3) for curve in drawn}
-    figure = draw_curves(legend, Layout(rates, figures.PAGE_INCHES, 3), overlays)
+    legend = {curve: printing.literal(names[curve], 3) for curve in drawn}
+    figure = draw_curves(legend, Layout(rates, printing.PAGE_INCHES, 3), overlays)
     caption = ["Shaded bands are 95% intervals."]
     if not is_code(drawn[0]):
         caption.append("A frame is one channel use.")

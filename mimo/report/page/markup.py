@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mimo.report import figures
+from mimo.report.figures import printing
 from mimo.report.result import format_value
 
 if TYPE_CHECKING:
@@ -86,7 +86,9 @@ def folded(summary: str, *content: str) -> Markup:
 
 def picture(figure: "Figure", description: str, *caption: str) -> Markup:
     """A figure, held in the page as an SVG image."""
-    source = "data:image/svg+xml;base64," + base64.b64encode(figures.render(figure, "svg")).decode()
+    source = (
+        "data:image/svg+xml;base64," + base64.b64encode(printing.render(figure, "svg")).decode()
+    )
     return tag("figure", tag("img", src=source, alt=description), tag("figcaption", *caption))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from mimo.batch.folder import Folder
 from mimo.batch.job import Row
-from mimo.report import figures
+from mimo.batch.storage.folder import Folder
+from mimo.report.figures import printing
 from mimo.report.microsim import (
     CAVEAT,
     DEVIATION,
@@ -78,11 +78,11 @@ def _headlines(evaluation: Evaluation) -> Iterator[Headline]:
 
 
 def _examples(examples: Sequence[Row]) -> str:
-    figure, panels = figures.new_figure(len(examples), figures.PAGE_INCHES, 2.4)
+    figure, panels = printing.new_figure(len(examples), printing.PAGE_INCHES, 2.4)
     outcomes = []
     for axes, example in zip(panels, examples, strict=True):
         for number, code in enumerate(("first", "second")):
-            style = figures.line_style(number)
+            style = printing.line_style(number)
             axes.plot(example["snr_db"], example[f"{code}_ber"], clip_on=False, zorder=3, **style)
         channel = example["channel"]
         title = "Random channel" if channel == RANDOM else f"Accepted by the {channel} gate"
@@ -93,8 +93,8 @@ def _examples(examples: Sequence[Row]) -> str:
     panels[0].set_ylabel("Bit error rate")
     panels[0].set_ylim(bottom=0)
     pair = examples[0]
-    names = [figures.literal(pair[code], 3) for code in ("first", "second")]
-    figures.add_legend(figure, list(zip(panels[0].lines, names, strict=True)))
+    names = [printing.literal(pair[code], 3) for code in ("first", "second")]
+    printing.add_legend(figure, list(zip(panels[0].lines, names, strict=True)))
     caption = (
         "Each panel is one of a vote's three competitions, with one short frame at each SNR. The "
         "code that first has no errors wins it; mean and then least BER break ties. "

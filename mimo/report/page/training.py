@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mimo.batch.folder import Folder
 from mimo.batch.job import Row
-from mimo.batch.shards import read_table
-from mimo.report import figures
+from mimo.batch.storage.folder import Folder
+from mimo.batch.storage.shards import read_table
+from mimo.report.figures import printing
 from mimo.report.page.markup import Column, Section, picture, rate, table, tag
 from mimo.report.selection import group
 from mimo.tables.training import TRAINING
@@ -45,12 +45,12 @@ def _figure(log: Sequence[Row]) -> str:
     steps = group(log, lambda row: int(row["step"]))
     shades = ListedColormap(colormaps["viridis"](np.linspace(0.88, 0, 48)))
     scale = ScalarMappable(Normalize(0, max(steps)), shades)
-    figure, panels = figures.new_figure(2, figures.PAGE_INCHES, 2.7)
+    figure, panels = printing.new_figure(2, printing.PAGE_INCHES, 2.7)
     for axes, column, name in zip(
         panels, ("loss", "ber"), ("Weighted loss", "Bit error rate"), strict=True
     ):
         if any(row[column] > 0 for row in log):
-            figures.use_rate_axis(axes)
+            printing.use_rate_axis(axes)
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
         for step, rows in steps.items():

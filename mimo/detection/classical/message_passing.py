@@ -1,0 +1,125 @@
+"""Detectors that alternate between a Gaussian estimate and the constellation: EP and AMP."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from mimo.detection import algebra
+from mimo.detection.classical.linear import LEAST_GAIN
+from mimo.detection.detector import Baseline, Decision
+from mimo.detection.reception import Reception
+from mimo.kernels.arrays import Array, like, namespace
+from mimo.link.constellation import Constellation
+
+
+def posterior(
+    constellation: Constellation, observed: Array, precision: Array
+) -> tuple[Array, Array]:
+    """Return the mean and variance of a uniform level seen in Gaussian noise of this precision.
+
+    Example:
+        >>> import numpy as np
+        >>> from mimo.link.constellation import CONSTELLATIONS
+        >>> mean, variance = posterior(CONSTELLATIONS["qpsk"], np.array([[0.5]]), 2.0)
+        >>> bool(np.isclose(mean, np.tanh(1)) and np.isclose(variance, 1 - np.tanh(1) ** 2))
+        True
+    """
+    xp = namespace(observed)
+    nearest = constellation.nearest(observed)
+    # Measured from the nearest level, no exponent is positive and a tiny variance keeps its digits.
+    if constellation.size == 2:
+        steps = (-2 * nearest)[None]
+    else:
+        steps = like(constellation.levels, observed)[:, None, None] - nearest
+    weights = steps * -0.5
+    weights += observed - nearest
+    weights *= steps
+    weights *= precision
+    weights = xp.exp(weights.clip(-40, 0))  # Denormal numbers would be slow.
+    total = weights.sum(0) + (constellation.size == 2)
+    weights *= steps
+    shift = weights.sum(0) / total
+    weights *= steps
+    return nearest + shift, weights.sum(0) / total - shift * shift
+
+
+@dataclass(frozen=True)
+class ExpectationPropagation(Baseline):
+    """Expectation propagation, with the defaults of Sionna's `EPDetector`.
+
+    Each level's prior is a Gaussian of precision lambda and mean gamma / lambda. An iteration takes
+    the unbiased LMMSE estimate t under these priors, and the mean m and variance v of the true
+    level given t. It then moves each prior towards the one that would give m and v, unless that
+    one's precision is negative. As in Sionna, the priors start with the sample variance of the
+    levels, which is a little wider than their energy and makes a few percent fewer errors.
+
+    Attributes:
+        damping: The share of its old value that a prior keeps.
+    """
+
+    name = "ep"
+    limits: ClassVar = {"iterations": (1, 200), "damping": (0, 0.99)}
+
+    iterations: int = 10
+    damping: float = 0.9
+
+    def decide(self, reception: Reception) -> Decision:
+        constellation, noise = reception.link.constellation, reception.noise_variance
+        gram, matched, ridge = reception.gram(), reception.matched(), reception.ridge()
+        xp = namespace(matched)
+        least_variance = 1e-6 * constellation.amplitude**2
+        start = (1 - 1 / constellation.size) / constellation.energy
+        lam, gamma = xp.full_like(matched, start), xp.zeros_like(matched)
+        prior_mean, residual = gamma, matched
+        for left in reversed(range(self.iterations)):
+            values, spread, gain = algebra.solve(gram, lam * noise + ridge, residual)
+            gain = gain.clip(LEAST_GAIN, 1)
+            observed = prior_mean + values / gain
+            if not left:
+                break
+            precision = gain / (spread * noise)
+            mean, variance = posterior(constellation, observed, precision)
+            matching = 1 / variance.clip(least_variance, xp.inf)
+            wanted = matching - precision
+            rate = like(wanted > 0, wanted) * (1 - self.damping)
+            lam = (lam + rate * (wanted - lam)).clip(1e-6, xp.inf)
+            gamma = gamma + rate * (mean * matching - observed * precision - gamma)
+            prior_mean = gamma / lam
+            residual = matched - algebra.multiply(gram, prior_mean)
+        return Decision(observed)
+
+
+@dataclass(frozen=True)
+class Amp(Baseline):
+    """Approximate message passing with the constellation's own denoiser.
+
+        r <- y - Hx + (p / tau) r,   tau <- sigma^2 + p,   t_k = x_k + (H'r)_k / G_kk
+
+    x and v are the mean and variance of each level given t_k in noise tau / G_kk, and p is the
+    sum of G_kk v_k over the number of real observations. It assumes a large i.i.d. channel: it has
+    an error floor on a small one, and may diverge on a correlated one.
+
+    Attributes:
+        damping: The share of its old value that p keeps, which steadies small systems.
+    """
+
+    name = "amp"
+    limits: ClassVar = {"iterations": (1, 1000), "damping": (0, 0.99)}
+
+    iterations: int = 20
+    damping: float = 0.5
+
+    def decide(self, reception: Reception) -> Decision:
+        link, noise = reception.link, reception.noise_variance
+        gram, matched = reception.gram(), reception.matched()
+        power = algebra.diagonal(gram) + reception.ridge()
+        observations = link.rx if link.detnet else 2 * link.rx
+        interference = power.sum(0) * (link.constellation.energy / observations)
+        residual, observed = matched, matched / power
+        for _ in range(self.iterations - 1):
+            total = noise + interference
+            mean, variance = posterior(link.constellation, observed, power / total)
+            left = (power * variance).sum(0) / observations
+            residual = matched - algebra.multiply(gram, mean) + left / total * residual
+            interference = self.damping * interference + (1 - self.damping) * left
+            observed = mean + residual / power
+        return Decision(observed)

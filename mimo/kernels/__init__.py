@@ -1,0 +1,1 @@
+"""Numba's set-up, SIMD lanes and small-matrix algebra."""

@@ -1,0 +1,1 @@
+"""Learned detectors: the trainer, model files and CUDA graphs."""

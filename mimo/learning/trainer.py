@@ -1,0 +1,195 @@
+"""DetNet's one training loop, for a single process or for each worker of a process group."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adam import adam
+
+from mimo.errors import RunError
+from mimo.learning.gradient import (
+    CapturedGradient,
+    Gradient,
+    gradient,
+    layer_losses,
+    zero_forcing_error,
+)
+from mimo.learning.model import Floats, Model
+from mimo.learning.networks.detnet import DetNet
+from mimo.learning.spec import Architecture, TrainingSpec
+from mimo.link.batches import Batches
+from mimo.stats.draws import block_key
+
+MOST_LOGGED_INTERVALS = 20
+LEAST_LOGGED_INTERVAL = 25
+LOGGED_VECTORS = 4000
+CHECKPOINT_SECONDS = 3.0
+CHECKPOINT_SHARE = 0.02  # Of the time, at most: large checkpoints are written less often.
+GPU_STEPS_UNSEEN = 25  # Reading the loss makes the host wait for the device.
+CACHED_GRAM_ENTRIES = 1_000_000
+MOST_ACTIVATIONS = 100_000_000
+WORTH_COMPILING = 200_000  # Layers times steps. A shorter run ends before compiling has paid.
+
+
+class NonFiniteLoss(RunError):
+    """Training has diverged."""
+
+
+class Trainer:
+    """One worker's copy of a network in training.
+
+    Every worker draws its own share of each batch. The draws are addressed by the step, so a
+    resumed run repeats no earlier batch, and may have another number of workers.
+
+    Args:
+        resume: A checkpoint to go on from.
+        rank: This worker's number. With more than one worker, torch.distributed must be set up.
+    """
+
+    def __init__(
+        self,
+        spec: TrainingSpec,
+        resume: Model | None = None,
+        device: torch.device | str = "cpu",
+        rank: int = 0,
+        workers: int = 1,
+    ) -> None:
+        self.spec, self.rank, self.workers = spec, rank, workers
+        # Freeing one large block teaches glibc to keep smaller ones, rather than to hand them back
+        # and fault them in again at every step, which costs a fifth of the time on a CPU.
+        torch.empty(30 << 20, dtype=torch.uint8)
+        self.step, self.seconds = (resume.step, resume.seconds) if resume else (0, 0.0)
+        self.history = dict(resume.history) if resume else {}
+        start = torch.Generator().manual_seed(self._seed(0, "weights"))
+        self.network = resume.network() if resume else DetNet(spec.architecture, start)
+        self.device = self.network.to(device).t.device
+
+        # The parameters become views of one vector: one all-reduce and one Adam kernel a step.
+        self._weights = parameters_to_vector(self.network.parameters()).detach()
+        vector_to_parameters(self._weights, self.network.parameters())
+        self._moments = [torch.zeros_like(self._weights) for _ in range(2)]
+        if resume and resume.moments is not None:
+            self._moments = [torch.tensor(each, device=self.device) for each in resume.moments]
+        self._updates = torch.tensor(float(self.step), device=self.device)
+
+        self._batches = Batches(spec.link, self.device)
+        self._generator = torch.Generator(self.device)
+        self._share = len(range(rank, spec.recipe.batch, workers))
+        self._gradient: Gradient = partial(gradient, self.network)
+        self._piece = _vectors_at_once(spec.architecture)
+        if self.device.type == "cuda":  # A graph has one shape, so the share stays in one piece.
+            compiled = spec.architecture.layers * spec.recipe.steps >= WORTH_COMPILING
+            self._gradient = CapturedGradient(self.network, compiled)
+            self._piece = max(self._piece, self._share)
+
+    def run(
+        self,
+        on_step: Callable[[int], None] = lambda step: None,
+        on_checkpoint: Callable[[Model], None] = lambda checkpoint: None,
+    ) -> Model:
+        """Train to the last step. Only worker 0 keeps the log and calls the two functions.
+
+        Raises:
+            NonFiniteLoss: On all workers at once. Every checkpoint so far gave a finite loss.
+        """
+        steps, leads = self.spec.recipe.steps, self.rank == 0
+        logged = range(0, steps, max(steps // MOST_LOGGED_INTERVALS, LEAST_LOGGED_INTERVAL))
+        unseen = GPU_STEPS_UNSEEN if self.device.type == "cuda" else 1
+        due = time.monotonic()
+        began = due - self.seconds
+        while self.step < steps:
+            if leads and self.step in logged:
+                self.history[self.step] = self.measure()
+            total = self.next_gradient()
+            if self.step % unseen == 0:
+                self._require_finite(total)
+                self.seconds = (now := time.monotonic()) - began
+                if leads and now >= due:
+                    on_checkpoint(self._model(torch.stack(self._moments).cpu().numpy()))
+                    due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
+                if leads:
+                    on_step(self.step)
+            self.update(total[:-1])
+        self._require_finite(self.next_gradient())
+        if leads:
+            self.history[steps] = self.measure()
+            on_step(steps)
+        self.seconds = time.monotonic() - began
+        return self._model()
+
+    def next_gradient(self) -> Tensor:
+        """Return this step's gradient and loss over the whole batch, as `gradient` does."""
+        total = self._weights.new_zeros(len(self._weights) + 1)
+        for size, inputs in self._draw(self._share, self.step, f"{self.rank} of {self.workers}"):
+            total.add_(self._gradient(*inputs), alpha=size / self.spec.recipe.batch)
+        if self.workers > 1:
+            torch.distributed.all_reduce(total)
+        return total
+
+    def update(self, gradient: Tensor) -> None:
+        """Take one step of Adam."""
+        recipe, (mean, square) = self.spec.recipe, self._moments
+        if recipe.clip:
+            gradient = gradient / (gradient.norm() / recipe.clip).clamp(min=1)
+        # The function, since the class imports torch's compiler, which takes seconds.
+        adam(
+            *([self._weights], [gradient], [mean], [square], [], [self._updates]),
+            fused=True,
+            lr=recipe.rate_at(self.step),
+            beta1=0.9,
+            beta2=0.999,
+            eps=1e-8,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )
+        self.step += 1
+
+    @torch.no_grad()
+    def measure(self) -> Floats:
+        """Return each layer's loss and BER, shape (2, layers), on vectors never trained on."""
+        link = self.spec.link
+        sums = self._weights.new_zeros(2, self.spec.architecture.layers)
+        for size, (gram, matched, sent, yardstick) in self._draw(LOGGED_VECTORS, 0, "log"):
+            estimates = self.network.by_layer(gram, matched)
+            sums[0] += layer_losses(estimates, sent, yardstick) * size
+            wrong = link.constellation.bit_errors(estimates.mT, sent.T.contiguous())
+            sums[1] += wrong.sum((1, 2)) / link.bits
+        return (sums / LOGGED_VECTORS).cpu().numpy()
+
+    def _draw(self, count: int, block: int, stream: str) -> Iterator[tuple[int, list[Tensor]]]:
+        """Yield vectors in nearly equal pieces."""
+        generator, (low, high) = self._generator, self.spec.snr_db
+        generator.manual_seed(self._seed(block, stream))
+        pieces = -(-count // self._piece)
+        for piece in range(pieces):
+            size = len(range(piece, count, pieces))
+            snr_db = low + (high - low) * torch.rand(size, generator=generator, device=self.device)
+            batch = self._batches.draw(snr_db, generator)
+            by_zf = self.spec.recipe.yardstick == "zf"
+            yardstick = zero_forcing_error(batch) if by_zf else batch.noise_variance
+            yield size, [batch.gram, batch.matched, batch.sent, yardstick]
+
+    def _seed(self, block: int, stream: str) -> int:
+        return int(block_key(self.spec.seed, self.spec.link.key, "train", block, stream)[0])
+
+    def _require_finite(self, total: Tensor) -> None:
+        if not total.isfinite().all():
+            raise NonFiniteLoss(
+                f"The loss or its gradient was no longer finite by step {self.step:,}. Use a "
+                f"--learning-rate below {self.spec.recipe.learning_rate:g}, or fewer --layers."
+            )
+
+    def _model(self, moments: Floats | None = None) -> Model:
+        state = self.network.state_dict()
+        weights = {name: each.cpu().numpy().copy() for name, each in state.items()}
+        return Model(self.spec, self.step, self.seconds, weights, dict(self.history), moments)
+
+
+def _vectors_at_once(shape: Architecture) -> int:
+    """On a CPU, keep H'H in the cache, and keep the memory from growing with the batch."""
+    activations = shape.layers * shape.unknowns * (shape.hidden_width + 2 * shape.state_width + 6)
+    return max(min(CACHED_GRAM_ENTRIES // shape.unknowns**2, MOST_ACTIVATIONS // activations), 16)

@@ -1,0 +1,1 @@
+"""Design criteria, symmetries and the search for good codes."""

@@ -1,0 +1,131 @@
+"""Search by racing: many codes meet a few shared draws, and the best quarter meet four times more.
+
+Small families race in one heat. In large ones each heat is bred from the best codes so far.
+Everything follows from the seed and the measurements, so a search that is run again retraces its
+steps, and one with a larger budget begins with the same heats.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mimo.errors import SpecError
+from mimo.stats.draws import block_rng
+from mimo.sttc.code import Code
+from mimo.sttc.design.symmetry import Entries, Family
+from mimo.sttc.design.target import Target
+
+_ROUNDS = 4  # In a heat. One more, the final, brings the heats' best together.
+_CUT = 4
+_HEAT = 256
+_PARENTS = 16
+_LARGEST_LISTED = 2**20
+
+
+class Standing(NamedTuple):
+    """How far a candidate got, and the SNR that it needed there."""
+
+    code: Code
+    frames: int
+    snr_db: float
+
+
+def first_frames(target: Target) -> int:
+    """Return the frames of the first round: under fast fading, enough for about ten errors."""
+    if target.link.fading != "fast":
+        return 128
+    errors_a_frame = target.rate * (max(target.link.length / 4, 1) if target.metric == "ber" else 1)
+    if errors_a_frame < 1e-3:
+        raise SpecError(
+            f"Under fast fading errors are counted, and {target} is too rare to race codes on. "
+            f"Use a target of at least {target.rate * 1e-3 / errors_a_frame:.1g}."
+        )
+    return max(128, 1 << round(10 / errors_a_frame).bit_length())
+
+
+@dataclass
+class Race:
+    """The state of one search.
+
+    Attributes:
+        family: The generators to choose from.
+        measure: Gives the SNR that each code needs, judged on the first so many frames.
+        first_frames: The frames of the first round.
+        standings: Every candidate so far, under the bytes of its entries.
+    """
+
+    family: Family
+    measure: Callable[[Sequence[Code], int], Sequence[float]]
+    first_frames: int
+    standings: dict[bytes, Standing] = field(default_factory=dict)
+
+    @property
+    def final_frames(self) -> int:
+        """The frames of the last round."""
+        return int(self.first_frames * _CUT**_ROUNDS)
+
+    def all_classes(self, budget: int) -> Entries | None:
+        """List the family's classes, if there are at most `budget` and they can be listed."""
+        if self.family.size > min(_LARGEST_LISTED, 1000 * budget):
+            return None
+        classes = self.family.classes()
+        return classes if len(classes) <= budget else None
+
+    def heat(self, entrants: Entries, least: int = 1) -> list[bytes]:
+        """Race new candidates, and return those that lasted: `least` or more, if that many ran."""
+        running = [entries.tobytes() for entries in entrants]
+        for key, entries in zip(running, entrants, strict=True):
+            self.standings[key] = Standing(self.family.code(entries), 0, np.inf)
+        for number in range(_ROUNDS):
+            if number:
+                running = running[: max(len(running) // _CUT, least)]
+            running = self._round(running, self.first_frames * _CUT**number)
+        return running
+
+    def evolve(self, budget: int, seed: int) -> Iterator[Standing]:
+        """Race `budget` candidates in heats bred from the best so far, and yield each leader."""
+        parents: list[bytes] = []
+        while (left := budget - len(self.standings)) > 0:
+            rng = block_rng(seed, "sttc search", "train", len(self.standings))
+            # Heats grow in a long search, so that it can use more cores.
+            size = max(_HEAT, len(self.standings) // 128)
+            entrants = self._breed(parents, 8 * size, rng)[: min(left, size)]
+            if not len(entrants):
+                return
+            parents = self._ranked(parents + self.heat(entrants))[:_PARENTS]
+            yield self.standings[parents[0]]
+
+    def final(self, count: int) -> list[Code]:
+        """Race the best of all heats once more, and return the first `count` of them."""
+        leaders = self._ranked(self.standings)[: count + _PARENTS]
+        return [self.standings[key].code for key in self._round(leaders, self.final_frames)[:count]]
+
+    def _round(self, running: list[bytes], frames: int) -> list[bytes]:
+        codes = [self.standings[key].code for key in running]
+        for key, code, snr_db in zip(running, codes, self.measure(codes, frames), strict=True):
+            self.standings[key] = Standing(code, frames, snr_db)
+        return self._ranked(running)
+
+    def _ranked(self, keys: Iterable[bytes]) -> list[bytes]:
+        def place(key: bytes) -> tuple[int, float, bytes]:
+            # Rounding hides the last digits, which depend on how the frames were cut into tasks.
+            return -self.standings[key].frames, round(self.standings[key].snr_db, 8), key
+
+        return sorted(keys, key=place)
+
+    def _breed(self, parents: list[bytes], count: int, rng: np.random.Generator) -> Entries:
+        """Draw untried classes: a parent with an entry or a few changed, or else a random code."""
+        (tx, columns), psk = self.family.shape, self.family.psk
+        children = rng.integers(psk, size=(count, tx * columns), dtype=np.uint8)
+        if parents:
+            pool = np.frombuffer(b"".join(parents), np.uint8).reshape(len(parents), -1)
+            changes = np.where(rng.random(count) < 0.1, tx * columns, rng.geometric(0.4, count))
+            changed = rng.random(children.shape).argsort(axis=1) < changes[:, None]
+            children = np.where(changed, children, pool[rng.integers(len(pool), size=count)])
+        distinct = {
+            child.tobytes(): child
+            for child in self.family.canonical(children.reshape(count, tx, columns))
+        }
+        return np.array([child for key, child in distinct.items() if key not in self.standings])

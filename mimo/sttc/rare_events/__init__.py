@@ -1,0 +1,1 @@
+"""Low error rates, by importance sampling and conditional Monte Carlo."""

@@ -1,0 +1,1 @@
+"""The `mimo detect` command."""

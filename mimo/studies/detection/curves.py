@@ -1,0 +1,240 @@
+"""`mimo detect`: error-rate curves of detectors on one link, all on the same draws."""
+
+import json
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
+
+from mimo.batch.job import Job, Point, Row
+from mimo.detection.detector import VERSION, Detector
+from mimo.errors import SpecError
+from mimo.link.sampler import GROUP, block_size
+from mimo.link.snr import parse_snr
+from mimo.link.spec import Link
+from mimo.report.result import Rows
+from mimo.stats.draws import fingerprint
+from mimo.stats.stopping import StopRule
+from mimo.studies.curves import COLUMNS, measure_curves
+from mimo.studies.detection.detectors import Trained, resolve_detectors
+from mimo.studies.detection.links import LinkFlags, resolve_link
+from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
+from mimo.studies.framework.gpus import uses_gpu
+from mimo.studies.framework.study import active_engine, study
+from mimo.tables.detection import DETECTION, VERSIONS, detection_rates
+
+if TYPE_CHECKING:
+    from mimo.detection.chain import Chain
+
+GPU_SHARE = 0.25  # Frames are drawn on the host, so one task alone cannot keep a GPU busy.
+
+log = logging.getLogger(__name__)
+
+
+class DetectOptions(LinkFlags, RunOptions, total=False):
+    pass
+
+
+def curve_id(link: Link, detector: Detector, seed: int) -> str:
+    """Hash all that changes a curve's counts."""
+    return fingerprint(
+        VERSION, link.key, seed, detector.version or detector.kind, detector.settings
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class DetectionJob(Job):
+    """Counts the errors of detectors, by label. It carries their code, weights and channels."""
+
+    link: Link
+    detectors: Mapping[str, Detector]
+    snr_db: tuple[float, ...]
+    seed: int = 0
+    gpus: float = 0
+
+    table = DETECTION
+
+    @property
+    def block(self) -> int:  # type: ignore[override]
+        whole = any(detector.needs_whole_blocks for detector in self.detectors.values())
+        # Drawing a block twice costs little, and a slow search may take a minute over one.
+        return block_size(self.link) if whole else GROUP
+
+    @cached_property
+    def curves(self) -> dict[str, str]:
+        """The label of each curve_id."""
+        return {curve_id(self.link, d, self.seed): label for label, d in self.detectors.items()}
+
+    @cached_property
+    def _chain(self) -> "Chain":
+        from mimo.detection.chain import Chain
+
+        by_curve = {curve: self.detectors[label] for curve, label in self.curves.items()}
+        return Chain(self.link, by_curve, self.seed, "cuda" if self.gpus else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave behind the detectors that were built here."""
+        return type(self), (self.link, self.detectors, self.snr_db, self.seed, self.gpus)
+
+    def points(self) -> list[Point]:
+        return [(curve, snr_db) for curve in self.curves for snr_db in self.snr_db]
+
+    def run(self, points: Sequence[Point], trials: range) -> list[Row]:
+        link, chain = self.link, self._chain
+        # Eb/N0 is per receive antenna. A real link's noise variance is N0 / 2.
+        rate_db = 10 * math.log10(2 * link.rx if link.detnet else link.bits)
+        return [
+            {
+                "curve_id": curve,
+                "label": self.curves[curve],
+                "detector": chain.detectors[curve].kind,
+                "settings": json.dumps(chain.detectors[curve].settings, sort_keys=True),
+                "version": chain.detectors[curve].version,
+                "tx": link.tx,
+                "rx": link.rx,
+                "modulation": link.modulation,
+                "channel": link.channel_name,
+                "snr_convention": link.snr_convention,
+                "seed": self.seed,
+                "snr_db": snr_db,
+                "ebn0_db": snr_db - rate_db,
+                "bits": len(trials) * link.bits,
+                "device": chain.device_of(curve) or "cpu",
+                **asdict(tally),
+            }
+            for (curve, snr_db), tally in chain.count(points, trials).items()
+        ]
+
+
+@study
+def detect(
+    detectors: Many[Any],
+    *,
+    snr: Snr | None = None,
+    frames: Count | None = None,
+    errors: Count | None = None,
+    precision: Fraction | None = None,
+    held_out: bool = False,
+    gpu: bool | None = None,
+    seed: Seed = 0,
+    **options: Unpack[DetectOptions],
+) -> Rows:
+    """Measure the error rates of detectors on one link, all on the same draws.
+
+    A frame is one channel use. The link is 4x4 QPSK on i.i.d. Rayleigh fading, unless flags or a
+    model say otherwise.
+
+    Args:
+        detectors: mf, zf, lmmse, sic, amp, ep, kbest or ml, with settings as in kbest:k=16; a
+            trained model; or your own function, as file.py:name or module:name.
+        snr: SNRs in dB, such as 8:13, 0:2:24 or 5,10,20. Default: 8:13 on the DetNet links, and
+            0:4:24 on others.
+        frames: Exactly this many frames a point (default 1000), or with --errors or --precision
+            the most (default 10,000,000).
+        errors: Stop a point once it has this many frame errors.
+        precision: Stop a point once FER and BER are known to within this fraction, such as 0.1.
+        held_out: Draw only from the last fifth of --channels, which training never sees. A model
+            that was trained on that file implies it.
+        gpu: Ask a cluster for GPU tasks, or with --no-gpu stay on the CPU. A local GPU is used
+            without a flag.
+        seed: Chooses the draws.
+    """
+    given = resolve_detectors(as_list(detectors))
+    link = _choose_link(given, held_out, options)
+    ready = {label: detector.serving(link) for label, detector in given.items()}
+    snr_db = parse_snr(snr or ("8:13" if link.detnet else "0:4:24"))
+    able = {label: detector for label, detector in ready.items() if detector.runs_on_gpu}
+    if gpu and not able:
+        raise SpecError(f"None of {', '.join(ready)} can run on a GPU. Drop --gpu.")
+    on_gpu = able if able and uses_gpu(gpu, active_engine().placement) else {}
+    on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
+
+    rule = StopRule(frames, errors, precision)
+    _note_versions(link, ready, seed)
+    rows: list[Row] = []
+    for group, gpus in ((on_gpu, GPU_SHARE), (on_cpu, 0)):
+        if group:
+            job = DetectionJob(link, group, snr_db, seed, gpus)
+            ids = {label: curve_id(link, detector, seed) for label, detector in group.items()}
+            rows += measure_curves(job, ids, rule, "", detection_rates)
+    rows.sort(key=lambda row: list(ready).index(row["curve"]))
+    return _present(rows, link, ready, rule)
+
+
+def _note_versions(link: Link, detectors: Mapping[str, Detector], seed: int) -> None:
+    """Make these the versions that tables and figures show."""
+    engine = active_engine()
+    for label, detector in detectors.items():
+        if detector.version and not engine.dry_run:
+            name = f"{VERSIONS}/{fingerprint(label, link.key, seed)}.txt"
+            text = f"{curve_id(link, detector, seed)}\n".encode()
+            if not engine.folder.exists(name) or engine.folder.read(name) != text:
+                engine.folder.require_writable()
+                engine.folder.write(name, text)
+
+
+def _choose_link(detectors: Mapping[str, Detector], held_out: bool, options: DetectOptions) -> Link:
+    trained = {label: d.model.link for label, d in detectors.items() if isinstance(d, Trained)}
+    flags: Any = {name: options.get(name) for name in LinkFlags.__annotations__}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    link = _link_of_models(trained, flags) if trained else resolve_link(**flags)
+    if held_out and not link.channels:
+        raise SpecError("--held-out picks a part of a channel file. Give one with --channels.")
+    seen = [other.channels for other in trained.values() if other.channels]
+    if held_out or (link.channels and any(map(link.channels.is_same_data, seen))):
+        return link.for_part("test")
+    if link.channels and seen:
+        log.warning(
+            "Testing on all of these channels. If they are a copy of those that a model was "
+            "trained on, add --held-out."
+        )
+    return link
+
+
+def _link_of_models(trained: Mapping[str, Link], flags: Any) -> Link:
+    """Return the link that the models bring, changed only in what the flags name."""
+    own = next(iter(trained.values())).for_part("all")
+    names_a_channel = flags.keys() - {"tx", "rx", "modulation"}
+    if "link" in flags or (own.detnet and names_a_channel):
+        return resolve_link(**flags)
+    kept: Any = {"modulation": own.modulation}
+    if "channels" not in flags:
+        kept |= {"tx": own.tx, "rx": own.rx}
+        if own.channel in ("kronecker", "fixed") and flags.get("channel") in (None, own.channel):
+            for name in "channel", "tx_correlation", "rx_correlation":
+                kept[name] = getattr(own, name)
+    link = resolve_link(**kept | flags)
+    is_resized = (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation)
+    if is_resized or names_a_channel:
+        return link
+    if any(other.for_part("all") != own for other in trained.values()):
+        listing = "; ".join(f"{label}: {other}" for label, other in trained.items())
+        raise SpecError(
+            f"The models bring different links ({listing}). Choose one with --link, --channel or "
+            "--channels."
+        )
+    return resolve_link(own)
+
+
+def _present(
+    rows: list[Row], link: Link, detectors: Mapping[str, Detector], rule: StopRule
+) -> Rows:
+    columns = [*COLUMNS, "ser", "us_per_vector", *(["stopped"] if rule.is_sequential else [])]
+    notes = [
+        f"{label}: {d.model.label}." for label, d in detectors.items() if isinstance(d, Trained)
+    ]
+    if channels := link.channels:
+        notes.append(channels.describe(link.part))
+    if link.channel != "iid" and any(detector.kind == "amp" for detector in detectors.values()):
+        notes.append(
+            "AMP is derived for i.i.d. channels. On others it may diverge, to a BER of 0.5."
+        )
+    if any(row["bounded_frames"] for row in rows):
+        columns.append("bounded_frames")
+        notes.append(
+            "In bounded frames the search ran out of nodes, so those points may lie above true "
+            "maximum likelihood. Allow more, as in ml:nodes=1e8."
+        )
+    return Rows(rows, columns, f"{link}. SNR: {link.snr_meaning}.", notes)

@@ -1,0 +1,96 @@
+"""From the DETECTOR arguments of `mimo detect` to detectors."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mimo.detection.classical.baselines import BASELINES, parse_baseline
+from mimo.detection.detector import Decide, Detector
+from mimo.detection.plugins.plugin import Plugin
+from mimo.errors import MissingModel, SpecError
+from mimo.learning.model import Model
+from mimo.link.spec import Link
+from mimo.studies.detection.plugins import plugin_from_object, plugin_from_text
+from mimo.studies.training.models import load_model, names_model
+
+
+@dataclass(frozen=True)
+class Trained(Detector):
+    """A DetNet from a model file."""
+
+    model: Model
+
+    needs_whole_blocks = True
+
+    @property
+    def kind(self) -> str:
+        return "detnet"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model.settings
+
+    @property
+    def version(self) -> str:
+        return self.model.fingerprint
+
+    def serving(self, link: Link) -> "Trained":
+        self.model.check(link)
+        return self
+
+    def build(self, link: Link, device: str | None) -> Decide:
+        from mimo.detection.tensors import network_detector
+
+        return network_detector(self.model.detector(link, device or "cpu"), device)
+
+
+def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:
+    """Return the detectors by label: the text as typed, a callable's name, or a mapping's key."""
+    found: dict[str, Detector] = {}
+    for label, argument in _labelled(arguments):
+        detector = _resolve(argument)
+        if label is None:
+            label, number = detector.kind, 1
+            while label in found:
+                number += 1
+                label = f"{detector.kind} #{number}"
+        known = found.get(label, detector)
+        if (known.version or known) != (detector.version or detector):
+            raise SpecError(f"Two detectors have the label '{label}'. Give each its own.")
+        found[label] = replace(detector, name=label) if isinstance(detector, Plugin) else detector
+    if not found:
+        raise SpecError(f"Name at least one detector, such as {', '.join(BASELINES)}.")
+    return found
+
+
+def _labelled(arguments: Sequence[Any]) -> Iterator[tuple[str | None, Any]]:
+    for argument in arguments:
+        if isinstance(argument, Mapping):
+            yield from ((str(label), value) for label, value in argument.items())
+        else:
+            is_text = isinstance(argument, str | os.PathLike)
+            yield os.fspath(argument) if is_text else None, argument
+
+
+def _resolve(argument: Any) -> Detector:
+    if callable(argument):
+        return plugin_from_object(argument)
+    argument = getattr(argument, "model", argument)  # What detnet_train returned.
+    if not isinstance(argument, str | os.PathLike):
+        raise SpecError(f"{argument!r:.80} is not a detector. Give a name, a path or a function.")
+    text = os.fspath(argument)
+    if baseline := parse_baseline(text):
+        return baseline
+    is_source = text.endswith(".py") or ".py:" in text
+    if not is_source and names_model(text):
+        return Trained(load_model(text))
+    if is_source or ":" in text:
+        return plugin_from_text(text)
+    nearest = difflib.get_close_matches(text.lower(), BASELINES, n=1)
+    # An earlier step of a study file may be about to train a model of this name.
+    raise MissingModel(
+        f"Unknown detector '{text}'. {f'Did you mean {nearest[0]!r}? ' if nearest else ''}"
+        f"Use {', '.join(BASELINES)}, a model from 'mimo detnet train', or file.py:name."
+    )

@@ -1,0 +1,141 @@
+"""From the LINK flags of `mimo detect` and `mimo detnet train` to a `Link`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+from typing_extensions import TypedDict
+
+from mimo.errors import SpecError
+from mimo.link.channels.channel_set import ChannelSet, Normalize
+from mimo.link.spec import NAMED_LINKS, Link
+from mimo.studies.detection.channel_axes import counting_axes
+from mimo.studies.detection.channel_files import read_channels
+
+DEFAULT_LINK = Link(4, 4, "qpsk")
+
+
+class LinkFlags(TypedDict, total=False):
+    """The flags that describe a link. None stands for a flag that was not given.
+
+    Args:
+        link: A named link: detnet or detnet-fixed (30x60, real BPSK, the papers' SNR convention).
+        tx: Transmit antennas, one stream each. Default 4.
+        rx: Receive antennas. Default 4.
+        modulation: bpsk, qpsk (default), 16qam or 64qam.
+        channel: iid (Rayleigh, the default), kronecker (implied by a correlation) or fixed.
+        tx_correlation: r in the correlation r^|i-j| between transmit antennas.
+        rx_correlation: The same between receive antennas.
+        channels: Your own channel matrices: a .npy, .npz or .mat file.
+        axes: The order of the file's axes, such as batch,rx,tx or rx,tx,batch.
+        normalize: Scale the file to mean |h|^2 = 1 as a whole (ensemble, the default), matrix by
+            matrix (each), or not at all (none).
+        variable: The array to read, if the file holds several; or real and imaginary parts, as in
+            re,im.
+    """
+
+    link: Any
+    tx: int | None
+    rx: int | None
+    modulation: str | None
+    channel: Literal["iid", "kronecker", "fixed"] | None
+    tx_correlation: float | None
+    rx_correlation: float | None
+    channels: Any
+    axes: str | None
+    normalize: Normalize | None
+    variable: str | None
+
+
+def resolve_link(default: Link = DEFAULT_LINK, /, **flags: Unpack[LinkFlags]) -> Link:
+    """Return the link that the flags describe, or `default` if there are none.
+
+    From Python, `link` may also be a `Link`, and `channels` an array.
+
+    Example:
+        >>> str(resolve_link(tx=2, rx=8, modulation="16-QAM", rx_correlation=0.5))
+        '2x8 16qam, kronecker(0, 0.5)'
+    """
+    given: dict[str, Any] = {
+        name: value
+        for name, value in flags.items()
+        if name in LinkFlags.__annotations__ and value is not None
+    }
+    if not given:
+        return _with_matrices(default)
+    if "modulation" in given:
+        spelling = given["modulation"].lower().replace("-", "").replace("_", "")
+        aliases = {"4qam": "qpsk", "qam4": "qpsk", "qam16": "16qam", "qam64": "64qam"}
+        given["modulation"] = aliases.get(spelling, spelling)
+    if "link" in given:
+        return _named(given.pop("link"), given)
+    if "channels" in given:
+        return _from_file(given)
+    _refuse(given, ("axes", "normalize", "variable"), "without --channels FILE")
+    if given.keys() & {"tx_correlation", "rx_correlation"}:
+        given.setdefault("channel", "kronecker")
+    if given.get("channel") == "fixed":
+        given.setdefault("tx_correlation", NAMED_LINKS["detnet-fixed"].tx_correlation)
+    if given.get("channel") == "kronecker" and not any("correlation" in name for name in given):
+        raise SpecError("--channel kronecker needs --tx-correlation, --rx-correlation or both.")
+    if given.get("channel") == "kronecker" and not (
+        given.get("tx_correlation") or given.get("rx_correlation")
+    ):
+        given["channel"] = "iid"  # A sweep's first point: the same link, so the same counts.
+    return replace(DEFAULT_LINK, **given)
+
+
+def _named(name: object, given: dict[str, Any]) -> Link:
+    link = name if isinstance(name, Link) else NAMED_LINKS.get(str(name).lower())
+    if link is None:
+        raise SpecError(
+            f"Unknown link '{name}'. Use {' or '.join(NAMED_LINKS)}, or describe one with "
+            "--tx, --rx and --modulation."
+        )
+    resizable = ("modulation",) if link.channels else ("tx", "rx", "modulation")
+    _refuse(given, tuple(given.keys() - resizable), f"with --link {name}")
+    return _with_matrices(replace(link, **given))
+
+
+def _from_file(given: dict[str, Any]) -> Link:
+    _refuse(given, ("channel", "tx_correlation", "rx_correlation"), "with --channels")
+    source, variable = given["channels"], given.get("variable")
+    matrices, axes = read_channels(
+        source, given.get("axes"), variable, given.get("tx"), given.get("rx")
+    )
+    origin: dict[str, Any] = {"axes": ",".join(axes)}
+    if len(counting := counting_axes(axes)) > 1:
+        origin["cut"] = f"axis {counting[0] + 1}, {axes[counting[0]]}"
+    if isinstance(source, str | os.PathLike):
+        path = str(source) if "://" in str(source) else str(Path(source).expanduser().resolve())
+        origin |= {"path": path, "variable": variable}
+    else:
+        _refuse(given, ("variable",), "with an array of channels")
+    channels = ChannelSet.of(matrices, given.get("normalize", "ensemble"), **origin)
+    _, rx, tx = matrices.shape
+    return Link(tx, rx, given.get("modulation", "qpsk"), "file", channels=channels)
+
+
+def _with_matrices(link: Link) -> Link:
+    """Read again the channel file of a link that came from a model, which holds only its hash."""
+    known = link.channels
+    if known is None or known.matrices is not None:
+        return link
+    path = known.origin.get("path")
+    advice = f"Give them with --channels FILE --modulation {link.modulation}."
+    if path is None:
+        raise SpecError(f"The model was trained on an array of channels. {advice}")
+    try:
+        matrices, _ = read_channels(path, known.origin["axes"], known.origin["variable"])
+    except SpecError as error:
+        raise SpecError(f"The model's channels cannot be read: {error} {advice}") from error
+    found = ChannelSet.of(matrices, known.normalize, **known.origin)
+    if found != known:
+        raise SpecError(f"'{path}' no longer holds the channels of the model's link. {advice}")
+    return replace(link, channels=found)
+
+
+def _refuse(given: dict[str, Any], names: tuple[str, ...], when: str) -> None:
+    for name in sorted(given.keys() & names):
+        raise SpecError(f"--{name.replace('_', '-')} has no meaning {when}. Drop one or the other.")

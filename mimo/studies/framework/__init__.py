@@ -1,0 +1,1 @@
+"""What makes a function a study: arguments, records, study files and progress."""

@@ -1,0 +1,230 @@
+"""Which code is better, and by how many dB: a paired sequential test."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Unpack
+
+from pydantic import Field
+
+from mimo.batch.job import Row
+from mimo.errors import SpecError
+from mimo.link.snr import parse_snr
+from mimo.microsim.competition import FACTORS, compete, factors
+from mimo.report.comparison import SNR_MEANING, Comparison
+from mimo.report.result import Rows
+from mimo.stats.draws import block_rng
+from mimo.stats.paired import Crossing, Gain, paired_gain
+from mimo.stats.stopping import PLAIN_FRAMES, ladder
+from mimo.sttc.catalogue import entries_of_size, provenance_notes
+from mimo.sttc.code import PSK_NAMES, Code
+from mimo.sttc.design.symmetry import equivalent
+from mimo.sttc.design.target import Target
+from mimo.sttc.link import Fading, Link
+from mimo.studies.framework.arguments import Count, RunOptions, Seed, flag
+from mimo.studies.framework.study import active_engine, study
+from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_code
+from mimo.studies.sttc.curves import CountJob
+from mimo.studies.sttc.targets import Gauge, Rx, rank_notes
+
+FIRST_LOOK = 512
+FRAME_CAP = 2**20
+TOLERANCE_DB = 0.05
+CONFIDENCE = 0.99
+PAPER_SNR = "0:2:24"
+
+Labelled = tuple[str, Code]
+
+
+@dataclass(frozen=True)
+class SequentialTest:
+    """Doubles the frames until every verdict is in.
+
+    The risk is divided equally among the rivals and the looks, so all intervals hold together,
+    wherever the test stops.
+    """
+
+    gauge: Gauge
+    cap: int
+    confidence: float
+    tolerance_db: float
+    precision_db: float | None
+
+    def run(self, code: Code, rivals: Sequence[Code]) -> tuple[list[Crossing], list[Gain]]:
+        """Return the curves of the code and its rivals, and its gain over each rival."""
+        # Codes that differ only in name share one measurement, so they tie exactly.
+        alike = [code, *(rival for rival in rivals if equivalent(code, rival))]
+        entrants = [min(alike) if each in alike else each for each in (code, *rivals)]
+        job, looks = self.gauge.job(sorted(entrants)), list(ladder(self.cap, FIRST_LOOK))
+        risk = (1 - self.confidence) / (len(looks) * len(rivals))
+        for frames in looks:
+            measured = job.measure(frames)
+            ours, *theirs = curves = [measured[each] for each in entrants]
+            gains = [paired_gain(ours, rival, risk, self.tolerance_db) for rival in theirs]
+            if all(gain.winner != "undecided" and self._is_precise(gain) for gain in gains):
+                break
+        return curves, gains
+
+    def advice(self, curves: Sequence[Crossing], gains: Sequence[Gain]) -> Iterator[str]:
+        """Say what to do about answers that the cap cut short."""
+        if any(gain.winner == "undecided" for gain in gains):
+            yield "To reach a verdict, raise --frames or --tolerance-db."
+            yield from rank_notes(curves)
+        elif not all(map(self._is_precise, gains)):
+            yield f"The cap came before a precision of {self.precision_db:g} dB. Raise --frames."
+        if not all(math.isfinite(gain.gain_db) for gain in gains):
+            yield f"SNRs up to {self.gauge.target.snr_db[-1]} dB were tried."
+
+    def _is_precise(self, gain: Gain) -> bool:
+        if self.precision_db is None or not math.isfinite(gain.gain_db):
+            return True
+        return gain.gain_high - gain.gain_low <= 2 * self.precision_db
+
+
+@study
+def sttc_compare(
+    first: CodeLike,
+    second: CodeLike | None = None,
+    *,
+    against: Literal["catalogue"] | None = None,
+    fer: float | None = None,
+    ber: float | None = None,
+    rule: Literal["snr", "paper"] = "snr",
+    rx: Rx = 1,
+    psk: Psk | None = None,
+    length: Count = 130,
+    fading: Fading = "quasi-static",
+    tolerance_db: Annotated[float, Field(ge=0)] | None = None,
+    precision_db: Annotated[float, Field(gt=0)] | None = None,
+    confidence: Annotated[float, Field(ge=0.5, le=0.9999)] | None = None,
+    frames: Count | None = None,
+    seed: Seed = 0,
+    **_: Unpack[RunOptions],
+) -> Comparison | Rows:
+    """Say which of two codes needs less SNR for a target error rate, and by how many dB.
+
+    Args:
+        first: A catalogue name, or a generator such as 2013/2201.
+        second: Its rival.
+        against: Instead of one rival, rank the code among the catalogue's codes of its size.
+        fer: The frame error rate to reach (default 1e-2).
+        ber: A bit error rate to reach instead.
+        rule: snr compares the SNR needed. paper is the microsimulation paper's competition between
+            two simulated BER curves, which gives no gain and no confidence.
+        rx: Receive antennas.
+        psk: The PSK order of generators: 2, 4 (the default) or 8. Names bring their own.
+        length: Data symbols in a frame.
+        fading: One channel for each frame, or a new one for each symbol.
+        tolerance_db: A gain known to be within this is a tie (default 0.05).
+        precision_db: Go on until the gain is also known to within this many dB either way.
+        confidence: The chance that the interval holds the true gain (default 0.99).
+        frames: The most frames (default 1,048,576); under the paper's rule, the frames (1000).
+        seed: Chooses the draws, which the codes share.
+    """
+    if (second is None) == (against is None):
+        raise SpecError("Give either a second code or --against catalogue.")
+    link, ours = Link(rx, length, fading), resolve_code(first, psk)
+    if rule == "paper":
+        _refuse_under_paper_rule(
+            against=against, fer=fer, ber=ber,
+            tolerance_db=tolerance_db, precision_db=precision_db, confidence=confidence,
+        )  # fmt: skip
+        return _compete(ours, resolve_code(second, psk), link, frames or PLAIN_FRAMES, seed)
+
+    test = SequentialTest(
+        Gauge(Target.chosen(link, fer, ber), seed),
+        frames or FRAME_CAP,
+        confidence or CONFIDENCE,
+        TOLERANCE_DB if tolerance_db is None else tolerance_db,
+        precision_db,
+    )
+    return _rank(ours, test) if against else _compare(ours, resolve_code(second, psk), test)
+
+
+def _compare(first: Labelled, second: Labelled, test: SequentialTest) -> Comparison:
+    (ours, theirs), [gain] = test.run(first[1], [second[1]])
+    target = test.gauge.target
+    return Comparison(
+        *gain,
+        frames=ours.frames,
+        first=first[0],
+        second=second[0],
+        first_snr_db=ours.snr_db,
+        second_snr_db=theirs.snr_db,
+        confidence=test.confidence,
+        measure=f"SNR needed for {target} with {target.link}",
+        notes=(*test.advice([ours, theirs], [gain]), *_remarks(dict([first, second]))),
+    )
+
+
+def _rank(ours: Labelled, test: SequentialTest) -> Rows:
+    (label, code), target = ours, test.gauge.target
+    size = f"{code.states}-state {PSK_NAMES[code.psk]} code for {code.tx} transmit antenna(s)"
+    entries = entries_of_size(code.psk, code.tx, code.states)
+    if not (rivals := [entry for entry in entries if entry.name != label]):
+        raise SpecError(
+            f"The catalogue has no other {size} to rank {label} against. "
+            "Name a rival instead; `mimo sttc codes` lists them."
+        )
+    curves, gains = test.run(code, [entry.code for entry in rivals])
+    entrants = [(label, code, "yours"), *((e.name, e.code, e.provenance) for e in rivals)]
+    verdicts = [dict.fromkeys(Gain._fields), *(gain._asdict() for gain in gains)]
+    rows: list[Row] = [
+        {"code": name, "generator": str(each), "snr_db": curve.snr_db, **verdict}
+        | {"frames": curve.frames, "provenance": provenance}
+        for (name, each, provenance), curve, verdict in zip(entrants, curves, verdicts, strict=True)
+    ]
+    rows.sort(key=lambda row: row["snr_db"])
+    title = f"SNR needed for {target} with {target.link}; {curves[0].frames:,} paired frames."
+    legend = (
+        f"Each rival's row compares {label} (first) with it (second). "
+        f"All intervals hold together with {test.confidence * 100:g}% confidence."
+    )
+    return Rows(
+        [{"rank": rank, **row} for rank, row in enumerate(rows, start=1)],
+        ["rank", "code", "snr_db", *Gain._fields, "provenance"],
+        title,
+        [legend, SNR_MEANING, *test.advice(curves, gains), *provenance_notes({label: code})],
+    )
+
+
+def _refuse_under_paper_rule(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise SpecError(
+                f"{flag(name)} {value} has no meaning under --rule paper, which compares the "
+                "whole BER curves of two codes. Leave one of them out."
+            )
+
+
+def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: int) -> Comparison:
+    snr_db, codes = parse_snr(PAPER_SNR), dict([first, second])
+    job = CountJob(codes, link, snr_db, seed)
+    totals = active_engine().totals(job, frames)
+    curves = [[totals[job.curve_id(code), snr] for snr in snr_db] for _, code in (first, second)]
+    ours, theirs = factors([[p["bit_errors"] / p["bits"] for p in c] for c in curves], snr_db)
+    # The coin belongs to the pair, not to its order.
+    coin = (block_rng(seed, "sttc compare", stream="coin").random() < 0.5) == (first < second)
+    scores = zip(FACTORS, ours, theirs, strict=True)
+    differences = (f"{name}, {a:.3g} against {b:.3g}" for name, a, b in scores if a != b)
+    deciding = next(differences, "a coin, since all three factors are equal")
+    return Comparison(
+        "first" if compete(ours, theirs, coin) else "second",
+        gain_db=math.nan,
+        gain_low=math.nan,
+        gain_high=math.nan,
+        frames=frames,
+        first=first[0],
+        second=second[0],
+        first_snr_db=math.nan,
+        second_snr_db=math.nan,
+        confidence=None,
+        measure=f"The paper's competition at {PAPER_SNR} dB with {link}",
+        notes=(f"Decided by {deciding}. Another seed may reverse it.", *_remarks(codes)),
+    )
+
+
+def _remarks(codes: Mapping[str, Code]) -> Iterator[str]:
+    if len({code.psk for code in codes.values()}) > 1:
+        yield "These codes carry different numbers of bits a symbol, and are compared at equal SNR."
+    yield from provenance_notes(codes)

@@ -1,0 +1,125 @@
+"""The measurement that comparisons and searches share: the SNR that each code needs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from mimo.batch.job import Job, Point, Row
+from mimo.stats.draws import Purpose, fingerprint
+from mimo.stats.paired import Crossing
+from mimo.sttc.code import Code
+from mimo.sttc.design.target import Target
+from mimo.sttc.link import MAX_RX
+from mimo.studies.framework.study import active_engine
+from mimo.studies.sttc.curves import ALGORITHM_VERSION
+from mimo.tables.design import STTC_TARGETS
+
+Rx = Annotated[int, Field(ge=1, le=MAX_RX)]
+
+ESTIMATOR_VERSION = 1  # Part of every curve_id: raise it when a frame's estimate changes.
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A target, and the draws on which codes are measured against it.
+
+    Attributes:
+        groups: The groups that frames are dealt into for intervals. With 1, as in a race, nothing
+            is stored for intervals.
+    """
+
+    target: Target
+    seed: int
+    purpose: Purpose = "test"
+    groups: int = 32
+
+    def job(self, codes: Iterable[Code]) -> "TargetJob":
+        """The job that measures these codes."""
+        for code in (distinct := tuple(dict.fromkeys(codes))):
+            self.target.link.check(code)
+        return TargetJob(self, distinct)
+
+    @cached_property
+    def id(self) -> str:
+        """A name that changes with all that changes a result, the code apart."""
+        return fingerprint(ALGORITHM_VERSION, ESTIMATOR_VERSION, asdict(self))
+
+    def describe(self, code: Code) -> dict[str, Any]:
+        """The columns that say what was measured."""
+        return {
+            "generator": str(code),
+            "psk": code.psk,
+            "tx": code.tx,
+            **vars(self.target.link),
+            "metric": self.target.metric,
+            "target": self.target.rate,
+            "seed": self.seed,
+            "purpose": self.purpose,
+        }
+
+
+@dataclass(frozen=True)
+class TargetJob(Job):
+    """Sums of whole curves. A code is one point, so each pair that it is in reuses its frames."""
+
+    gauge: Gauge
+    codes: tuple[Code, ...]
+
+    table = STTC_TARGETS
+    block = 512
+
+    @cached_property
+    def _code_at(self) -> dict[Point, Code]:
+        return {(fingerprint(self.gauge.id, code.psk, code.compact),): code for code in self.codes}
+
+    def points(self) -> Sequence[Point]:
+        """One point for each code."""
+        return list(self._code_at)
+
+    def run(self, points: Sequence[Point], trials: range) -> list[Row]:
+        """Estimate the curves of some of the codes from some frames."""
+        from mimo.sttc.rare_events.estimator import curve_sums
+
+        gauge, codes = self.gauge, [self._code_at[point] for point in points]
+        found = curve_sums(codes, gauge.target, trials, gauge.seed, gauge.purpose, gauge.groups)
+        return [
+            {
+                "curve_id": curve_id,
+                **gauge.describe(code),
+                "first_snr_db": gauge.target.snr_db.start,
+                "sums": sums.ravel(),
+                "powers": powers.ravel() if gauge.groups > 1 else powers[0, :0],
+            }
+            for (curve_id,), code, sums, powers in zip(points, codes, *found, strict=True)
+        ]
+
+    def measure(self, frames: int) -> dict[Code, Crossing]:
+        """Store what is missing, and return each code's curve over the first `frames` frames."""
+        from mimo.sttc.rare_events.estimator import largest_estimate, may_hide_errors
+
+        target, totals = self.gauge.target, active_engine().totals(self, frames)
+        return {
+            code: Crossing(
+                target.snr_db,
+                np.reshape(totals[point]["sums"], (self.gauge.groups, -1)),
+                np.reshape(totals[point]["powers"], (2, -1)),
+                frames,
+                largest_estimate(code, target),
+                target.rate,
+                self.gauge.groups > 1 and may_hide_errors(code, target),
+            )
+            for point, code in self._code_at.items()
+        }
+
+
+def rank_notes(curves: Iterable[Crossing]) -> Iterator[str]:
+    """Warn of the figures that rest on too few frames for a code of low rank."""
+    if needed := [each.frames_to_trust for each in curves if each.frames < each.frames_to_trust]:
+        yield (
+            "A code without full rank may need far more SNR than is shown. At this target it takes "
+            f"{max(needed):,} frames to rule that out; a higher target takes fewer."
+        )

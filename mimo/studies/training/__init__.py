@@ -1,0 +1,1 @@
+"""The `mimo detnet train` command."""

@@ -1,0 +1,219 @@
+"""`mimo detnet train`: a model for a link, trained once, here or under Ray Train."""
+
+import logging
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any, Unpack, cast
+
+from pydantic import Field
+
+from mimo.batch.engine import Engine
+from mimo.batch.job import Row
+from mimo.batch.storage.locks import sole_writer
+from mimo.detection.classical.baselines import BASELINES
+from mimo.errors import SpecError
+from mimo.learning.model import Model
+from mimo.learning.spec import Preset, Schedule, TrainingSpec
+from mimo.link.snr import parse_snr
+from mimo.link.spec import NAMED_LINKS
+from mimo.report.result import Result
+from mimo.studies.detection.links import LinkFlags, resolve_link
+from mimo.studies.framework.arguments import Count, RunOptions, Seed, Snr
+from mimo.studies.framework.study import active_engine, study
+from mimo.studies.training import models
+from mimo.studies.training.worker import Assignment, train_here, uses_gpus
+from mimo.tables.training import TRAINING
+
+MOST_BATCH = 10**7
+
+log = logging.getLogger(__name__)
+
+
+class TrainingOptions(LinkFlags, RunOptions, total=False):
+    """The link to train for, and where to run."""
+
+
+@dataclass(frozen=True)
+class TrainedModel(Result):
+    """A finished model.
+
+    Attributes:
+        model: Its path or URI.
+        seconds: The time that its steps took, over all attempts, without Ray's start.
+        ber: Of its last layer, over the training range of SNRs, on vectors never trained on.
+        reused: Whether it was already in the results folder.
+    """
+
+    model: str
+    name: str
+    model_id: str
+    label: str
+    link: str
+    snr_db: tuple[float, float]
+    snr_convention: str
+    parameters: int
+    steps: int
+    seconds: float
+    ber: float
+    reused: bool
+
+    def __str__(self) -> str:
+        low, high = self.snr_db
+        return (
+            f"{self.label} for {self.link}: {self.parameters:,} parameters\n"
+            f"{'Trained earlier' if self.reused else 'Trained'}: {self.steps:,} steps in "
+            f"{self.seconds:.1f} s, to a BER of {self.ber:.2e} over {low:g} to {high:g} dB "
+            f"(SNR convention: {self.snr_convention})\n"
+            f"Stored as {self.model}, and named {self.name}\n"
+            f"Test it: mimo detect {shlex.quote(self.model)} lmmse ep --snr={low:g}:{high:g}"
+        )
+
+
+@study
+def detnet_train(
+    *,
+    preset: Preset = "shared",
+    name: str | None = None,
+    layers: Annotated[int, Field(ge=2, le=1000)] | None = None,
+    hidden_width: Annotated[int, Field(ge=2, le=1000)] | None = None,
+    state_width: Annotated[int, Field(ge=1, le=1000)] | None = None,
+    residual: Annotated[float, Field(ge=0, lt=1)] | None = None,
+    steps: Count | None = None,
+    batch: Annotated[int, Field(ge=1, le=MOST_BATCH)] | None = None,
+    learning_rate: Annotated[float, Field(gt=0)] | None = None,
+    schedule: Schedule | None = None,
+    snr: Snr | None = None,
+    gpu: bool | None = None,
+    seed: Seed = 0,
+    **options: Unpack[TrainingOptions],
+) -> TrainedModel:
+    """Train DetNet for a link (by default, detnet), or find the model already trained.
+
+    An interrupted run goes on from its last checkpoint. Training stays in this process unless
+    --workers, --gpu, --address or --backend ray asks for Ray Train.
+
+    Args:
+        preset: shared is our own small variant, with weights tied across antennas; lecture is the
+            KIT notebook's network, and takes hours on a CPU. The defaults below are in this order.
+        name: What `mimo detect` may call the model. Default: detnet-PRESET.
+        layers: The depth. Default 20 or 90.
+        hidden_width: Hidden units for each real unknown. Default 8.
+        state_width: Entries of the state v for each real unknown. Default 2.
+        residual: The share of a layer's input kept in its output (0.9 in the paper). Default 0.
+        steps: Steps of Adam. Default 1000 or 10,000.
+        batch: Fresh vectors in a step, over all workers. Default 256 or 5000.
+        learning_rate: Adam's peak rate. Default 0.02 or 0.001.
+        schedule: How the rate changes. Default cosine or constant.
+        snr: The range of training SNRs in dB, such as 7:13. The default suits the link.
+        gpu: Insist on a GPU for each worker, or on none. This machine's are used unasked.
+        seed: The seed of the first weights and of all draws.
+    """
+    engine = active_engine()
+    name = f"detnet-{preset}" if name is None else name
+    _require_name(name)
+    if options["out"] is None:
+        raise SpecError("A model needs a folder to stay in, but out is None. Name a folder.")
+    changes: dict[str, Any] = {
+        "layers": layers,
+        "hidden_width": hidden_width,
+        "state_width": state_width,
+        "residual": residual,
+        "steps": steps,
+        "batch": batch,
+        "learning_rate": learning_rate,
+        "schedule": schedule,
+    }
+    grid = () if snr is None else parse_snr(snr)
+    spec = TrainingSpec.of(
+        preset,
+        resolve_link(NAMED_LINKS["detnet"], **cast(LinkFlags, options)),
+        (grid[0], grid[-1]) if grid else None,
+        seed,
+        **{option: value for option, value in changes.items() if value is not None},
+    )
+
+    models.promise_name(engine, name, spec)
+    stored = models.stored_model(engine, models.model_file(spec))
+    model = stored or _train(engine, spec, gpu)
+    if not engine.folder.exists(f"{TRAINING.name}/{spec.model_id}.parquet"):
+        engine.put(TRAINING, spec.model_id, _log_rows(model))
+    models.give_name(engine, name, spec)
+    return TrainedModel(
+        model=engine.folder.uri(models.model_file(spec)),
+        name=name,
+        model_id=spec.model_id,
+        label=spec.label,
+        link=str(spec.link),
+        snr_db=spec.snr_db,
+        snr_convention=spec.link.snr_convention,
+        parameters=spec.architecture.parameters,
+        steps=model.step,
+        seconds=round(model.seconds, 3),
+        ber=float(model.history[model.step][1, -1]),
+        reused=stored is not None,
+    )
+
+
+def _require_name(name: str) -> None:
+    if not models.NAME.fullmatch(name):
+        raise SpecError(f"A model cannot be named {name!r:.80}. Use letters, digits, - and _.")
+    if name.lower() in BASELINES:
+        raise SpecError(f"'{name}' is a built-in detector. Give the model another --name.")
+
+
+def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
+    folder, placement = engine.folder, engine.placement
+    workers = placement.workers or 1
+    if workers > spec.recipe.batch:
+        raise SpecError(
+            f"{workers} workers cannot share a batch of {spec.recipe.batch}. "
+            "Use fewer --workers or a larger --batch."
+        )
+    assignment = Assignment(spec, folder, workers, uses_gpus(gpu, placement))
+    checkpoint = models.checkpoint_file(spec)
+    with _progress(engine, spec) as on_step, sole_writer(folder, checkpoint):
+        if resume := models.stored_model(engine, checkpoint):
+            log.info("Going on from the checkpoint at step %s.", f"{resume.step:,}")
+        if placement.wants_ray or (gpu and placement.backend != "inline"):
+            engine.require()  # Before Ray is imported.
+            from mimo.studies.training.on_ray import train_on_ray
+
+            model = train_on_ray(assignment, engine, on_step)
+        else:
+            model = train_here(assignment, on_step)
+        folder.write(models.model_file(spec), model.to_bytes())
+        folder.delete(checkpoint)
+    return model
+
+
+@contextmanager
+def _progress(engine: Engine, spec: TrainingSpec) -> Iterator[Callable[[int], None]]:
+    """Time the steps from the first one on, so that start-up does not spoil the time left."""
+    title, done = f"Training {spec.label}", None
+    with ExitStack() as meter:
+        advance = meter.enter_context(
+            engine.working(f"{title}, starting {spec.recipe.steps:,} steps")
+        )
+
+        def on_step(step: int) -> None:
+            nonlocal advance, done
+            if done is None:
+                meter.close()
+                advance = meter.enter_context(engine.working(title, spec.recipe.steps - step))
+            else:
+                advance(step - done)
+            done = step
+
+        yield on_step
+
+
+def _log_rows(model: Model) -> list[Row]:
+    spec = model.spec
+    shared = {"model_id": spec.model_id, "label": spec.label, "preset": spec.preset}
+    return [
+        {**shared, "link": str(spec.link), "step": step, "layer": layer, "loss": loss, "ber": ber}
+        for step, by_layer in model.history.items()
+        for layer, (loss, ber) in enumerate(by_layer.T.tolist(), 1)
+    ]

@@ -1,0 +1,95 @@
+import csv
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mimo.sttc.catalogue import CATALOGUE
+from mimo.sttc.design import criteria
+from mimo.sttc.design.criteria import design_criteria, rank_one_directions
+from mimo.sttc.design.symmetry import Family, equivalent
+from mimo.sttc.notation import parse_code
+from tests.sttc.plain_link import all_inputs, plain_encode
+
+# Computed by an independent implementation, before this one was written.
+REFERENCE = Path(__file__).with_name("reference_criteria.csv").read_text().splitlines()
+
+
+def random_codes(psk, tx, states, count):
+    family = Family.of_size(psk, tx, states)
+    entries = np.random.default_rng(0).integers(psk, size=(count, *family.shape))
+    return [family.code(each) for each in entries]
+
+
+def all_grams(code, length):
+    """B B^H for every pair of different frames."""
+    words = plain_encode(code, all_inputs(code, length)) * np.sqrt(code.tx)
+    first, second = np.triu_indices(len(words), 1)
+    difference = words[first] - words[second]
+    return difference.mT @ difference.conj()
+
+
+@pytest.mark.parametrize("row", list(csv.DictReader(REFERENCE)), ids=lambda row: row["name"])
+def test_the_catalogue_matches_the_reference_table(row):
+    entry = CATALOGUE[row["name"]]
+    assert (entry.code, entry.provenance) == (parse_code(row["sequences"]), row["provenance"])
+    found = design_criteria(entry.code)
+    assert (entry.code.states, found.rank) == (int(row["states"]), int(row["rank"]))
+    assert found.min_det == pytest.approx(float(row["min_det"]), abs=5e-4)
+    assert found.min_trace == pytest.approx(float(row["min_trace"]), abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("psk", "tx", "states", "length"), [(4, 2, 4, 3), (2, 3, 8, 6), (8, 2, 2, 2)]
+)
+def test_random_codes_match_all_pairs_of_frames(psk, tx, states, length):
+    for code in random_codes(psk, tx, states, 25):
+        values, vectors = np.linalg.eigh(all_grams(code, length))
+        ranks, found = (values > 1e-9).sum(axis=1), design_criteria(code)
+        assert found.rank == ranks.min(), code
+        assert criteria.has_full_rank(code) == (ranks.min() == tx), code
+        assert found.min_det == pytest.approx(values.prod(axis=1).min(), abs=1e-5), code
+        assert found.min_trace == pytest.approx(values.sum(axis=1).min(), abs=1e-5), code
+        if found.rank:
+            along = abs(vectors[ranks == 1, :, -1].conj() @ rank_one_directions(code).T) > 1 - 1e-9
+            assert (along.sum(axis=1) == 1).all(), code
+            assert (along.shape[1] > 0) == (found.rank == 1), code
+
+
+@pytest.mark.parametrize(
+    ("text", "psk", "catastrophic"),
+    [("110/101", 2, True), ("111/101", 2, False), ("tarokh-4", 4, False), ("2100/0000", 4, False)],
+)
+def test_catastrophic_codes_are_those_whose_polynomials_share_a_factor(text, psk, catastrophic):
+    assert design_criteria(parse_code(text, psk)).catastrophic == catastrophic
+
+
+def test_a_search_that_hits_its_limit_gives_lower_bounds(monkeypatch):
+    monkeypatch.setattr(criteria, "_MAX_WORK", 300_000)
+    found = design_criteria(parse_code("chen-32"))
+    assert not found.exact
+    assert 0 < found.min_det < 36
+
+
+def test_classes_cover_the_family_once():
+    family = Family.of_size(psk=4, tx=2, states=2)
+    every = np.array(list(itertools.product(range(4), repeat=6)), np.uint8).reshape(-1, 2, 3)
+    assert {each.tobytes() for each in family.canonical(every)} == {
+        each.tobytes() for each in family.classes()
+    }
+
+
+@pytest.mark.parametrize(("psk", "tx", "states"), [(4, 2, 4), (4, 3, 8), (8, 2, 2)])
+def test_symmetries_keep_every_distance(psk, tx, states):
+    family = Family.of_size(psk, tx, states)
+    entries = np.random.default_rng(1).integers(1, psk, size=(8, *family.shape), dtype=np.uint8)
+    for pair in zip(entries, family.canonical(entries), strict=True):
+        codes = [family.code(each) for each in pair]
+        spectra = [np.sort(np.linalg.eigvalsh(all_grams(code, 2)), axis=0) for code in codes]
+        assert equivalent(*codes)
+        np.testing.assert_allclose(*spectra, atol=1e-9)
+
+
+def test_negating_one_antenna_is_no_symmetry():
+    assert not equivalent(parse_code("0012/2100"), parse_code("0012/2300"))

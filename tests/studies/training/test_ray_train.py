@@ -1,0 +1,61 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import mimo
+from mimo.studies.training.models import load_model
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+SMALL = {"tx": 8, "rx": 12, "snr": "7:13", "steps": 400, "batch": 64}
+
+
+def training_workers():
+    """The processes of the fixture's own Ray that are training."""
+    from ray._private.state import actors
+
+    found = actors(actor_state_name="ALIVE").values()
+    return [actor["Pid"] for actor in found if "RayTrainWorker" in actor["ActorClassName"]]
+
+
+def test_two_workers_survive_a_death_and_match_one_process(interrupt, monkeypatch, caplog):
+    from mimo.studies.training import on_ray as training_ray
+
+    interrupt(40, **SMALL)
+    begun = load_model(next(Path("results/checkpoints").iterdir()))
+    train_on_ray, group = training_ray.train_on_ray, []
+
+    def kill_one(step):
+        if not group:
+            group.extend(training_workers())
+            os.kill(group[0], signal.SIGKILL)
+
+    monkeypatch.setattr(
+        training_ray, "train_on_ray", lambda work, engine, _: train_on_ray(work, engine, kill_one)
+    )
+    handler = signal.getsignal(signal.SIGINT)
+
+    two = mimo.detnet_train(**SMALL, workers=2)
+
+    assert len(group) == 2
+    assert "A worker was lost" in caplog.text
+    assert signal.getsignal(signal.SIGINT) is handler
+    # Two workers starting afresh would have drawn other vectors, and logged other values.
+    np.testing.assert_array_equal(load_model(two.model).history[25], begun.history[25])
+    one = mimo.detnet_train(**SMALL, out="alone")
+    rows = mimo.detect([two.model, one.model, "lmmse"], snr=10, frames=20_000, backend="inline")
+    assert rows[0]["ber_low"] < rows[1]["ber_high"]
+    assert rows[1]["ber_low"] < rows[0]["ber_high"] < rows[2]["ber_low"] / 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs /proc.")
+def test_a_folder_that_workers_cannot_see_is_refused_before_training():
+    # Each process finds its own working directory there, as each host finds its own disk.
+    # The address makes the fixture's Ray, which is already joined, count as a cluster.
+    with pytest.raises(mimo.SpecError, match="cannot see /proc/self/cwd/results"):
+        mimo.detnet_train(**SMALL, out="/proc/self/cwd/results", address="auto")
+    assert not list(Path("results/checkpoints").iterdir())
