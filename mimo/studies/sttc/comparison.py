@@ -10,10 +10,9 @@ from pydantic import Field
 from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
-from mimo.microsim.competition import FACTORS, compete, factors
+from mimo.microsim.competition import FACTORS, factors, first_wins
 from mimo.report.comparison import SNR_MEANING, Comparison
 from mimo.report.result import Rows
-from mimo.stats.draws import block_rng
 from mimo.stats.paired import Crossing, Gain, paired_gain
 from mimo.stats.stopping import PLAIN_FRAMES, ladder
 from mimo.sttc.catalogue import entries_of_size, provenance_notes
@@ -203,13 +202,12 @@ def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: i
     totals = active_engine().totals(job, frames)
     curves = [[totals[job.curve_id(code), snr] for snr in snr_db] for _, code in (first, second)]
     ours, theirs = factors([[p["bit_errors"] / p["bits"] for p in c] for c in curves], snr_db)
-    # The coin belongs to the pair, not to its order.
-    coin = (block_rng(seed, "sttc compare", stream="coin").random() < 0.5) == (first < second)
+    wins = first_wins(first[1], second[1], {first[1]: ours, second[1]: theirs}, seed)
     scores = zip(FACTORS, ours, theirs, strict=True)
     differences = (f"{name}, {a:.3g} against {b:.3g}" for name, a, b in scores if a != b)
     deciding = next(differences, "a coin, since all three factors are equal")
     return Comparison(
-        "first" if compete(ours, theirs, coin) else "second",
+        "first" if wins else "second",
         gain_db=math.nan,
         gain_low=math.nan,
         gain_high=math.nan,
