@@ -202,7 +202,8 @@ def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: i
     totals = active_engine().totals(job, frames)
     curves = [[totals[job.curve_id(code), snr] for snr in snr_db] for _, code in (first, second)]
     ours, theirs = factors([[p["bit_errors"] / p["bits"] for p in c] for c in curves], snr_db)
-    wins = first_wins(first[1], second[1], {first[1]: ours, second[1]: theirs}, seed)
+    low, high = sorted((first, second))  # So that one code under two labels has one winner too.
+    wins = first_wins(low[1], high[1], {first[1]: ours, second[1]: theirs}, seed) == (first == low)
     scores = zip(FACTORS, ours, theirs, strict=True)
     differences = (f"{name}, {a:.3g} against {b:.3g}" for name, a, b in scores if a != b)
     deciding = next(differences, "a coin, since all three factors are equal")
