@@ -1,11 +1,11 @@
-"""Sending a user's job to workers that may not have its code."""
+"""Sending a job to workers that may not have the user's code."""
 
+import importlib
 import io
 import pickle
 import sys
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -13,40 +13,51 @@ from ray import cloudpickle
 
 from mimo.batch.job import Job
 from mimo.errors import SpecError
+from mimo.own_code.modules import OwnModules, is_own_module
 
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    modules: OwnModules
+
     def reducer_override(self, value: Any) -> Any:
         if type(value) is cached_property:  # In Python 3.11 it holds a lock.
             return cached_property, (value.func,), {"attrname": value.attrname}
+        name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        if name != "__main__" and is_own_module(module := sys.modules.get(name)):
+            self.modules.gather(name, getattr(module, "__spec__", None))
         return super().reducer_override(value)
 
 
-def pickle_job(job: Job, *, with_modules: bool) -> bytes:
-    """Pickle a job, and if asked those modules beside the user's script that it needs."""
-    modules = list(_modules_beside_script()) if with_modules else []
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
+def pickle_job(job: Job) -> tuple[OwnModules, bytes]:
+    """Return the user's modules that a job needs, and the job with those modules' variables."""
+    pickler = _Pickler(pickled := io.BytesIO())
+    pickler.modules = modules = OwnModules()
     try:
-        _Pickler(pickled := io.BytesIO()).dump(job)
-    except (pickle.PicklingError, TypeError) as error:
+        pickler.dump(job)
+        pickler.dump({name: _variables(name) for name in modules.files if name in sys.modules})
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
         raise SpecError(
             f"{type(job).__name__} cannot be sent to Ray's workers: {error}. Open files, locks "
             "and connections within `run`, or use --backend inline."
         ) from error
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-    return pickled.getvalue()
+    return modules, pickled.getvalue()
 
 
-def _modules_beside_script() -> Iterator[ModuleType]:
-    """Those imported straight from the script's folder or the current one, so not installed."""
-    script = getattr(sys.modules["__main__"], "__file__", "notebook")
-    folders = {Path(script).resolve().parent, Path.cwd()}
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        if name.partition(".")[0] != "mimo" and file.endswith(".py") and module.__name__ == name:
-            place = file.removesuffix(".py").removesuffix("/__init__")
-            if any(place == f"{folder}/{name.replace('.', '/')}" for folder in folders):
-                yield module
+def unpickle_job(pickled: Any) -> Any:
+    """Undo `pickle_job`. Call this while its modules are running."""
+    unpickler = pickle.Unpickler(io.BytesIO(pickled))
+    job = unpickler.load()
+    for name, variables in unpickler.load().items():
+        vars(importlib.import_module(name)).update(variables)
+    return job
+
+
+def _variables(module: str) -> dict[str, Any]:
+    """What a program may have set since the import. A worker's own import makes the rest."""
+    found = {}
+    for name, value in vars(sys.modules[module]).items():
+        if not (name.startswith("__") or hasattr(value, "__name__") or type(value) is object):
+            with suppress(Exception):  # A handle, such as a lock or a C library.
+                cloudpickle.dumps(value)
+                found[name] = value
+    return found

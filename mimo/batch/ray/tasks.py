@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import logging
-import pickle
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -18,10 +17,11 @@ from ray.exceptions import RayError, RayTaskError
 
 from mimo.batch.job import Job
 from mimo.batch.placement import Placement
-from mimo.batch.ray.pickling import pickle_job
+from mimo.batch.ray.pickling import pickle_job, unpickle_job
 from mimo.batch.ray.runtime import Runtime
 from mimo.batch.tasks import Backlog, Outcome, Task, perform
 from mimo.errors import RunError
+from mimo.own_code.modules import OwnModules
 from mimo.stats.draws import fingerprint
 
 ATTEMPTS = 4
@@ -50,20 +50,23 @@ def require_installation(expected: str | None) -> None:
         )
 
 
-_jobs: dict[str, Job] = {}
+_jobs: dict[str, tuple[OwnModules, Job]] = {}
 
 
 # We retry ourselves: Ray would retry a task that exhausts the memory for ever.
 @ray.remote(max_retries=0, max_calls=0)  # type: ignore[untyped-decorator]
 def _work(
-    expected: str | None, job_id: str, job: NDArray[np.uint8], task: Task
+    expected: str | None, job_id: str, sent: tuple[OwnModules, NDArray[np.uint8]], task: Task
 ) -> tuple[bytes, float]:
     """The pickled job comes as an array, which Ray does not copy, however large it is."""
     require_installation(expected)
     if job_id not in _jobs:  # Later tasks meet the same object, and whatever it has set up.
         _jobs.clear()
-        _jobs[job_id] = pickle.loads(job.data)
-    _, rows, seconds = perform(_jobs[job_id], task)
+        with sent[0].running():
+            _jobs[job_id] = sent[0], unpickle_job(sent[1].data)
+    modules, job = _jobs[job_id]
+    with modules.running():
+        _, rows, seconds = perform(job, task)
     # The driver knows the schema; a bare batch is far cheaper for it than a pickled table.
     return rows.combine_chunks().to_batches()[0].serialize().to_pybytes(), seconds
 
@@ -72,10 +75,10 @@ class _Flight:
     """The tasks that are out. One may be out twice, and then its first result counts."""
 
     def __init__(self, job: Job, cpus: float, *, on_cluster: bool) -> None:
-        pickled = pickle_job(job, with_modules=on_cluster)
-        shared = ray.put(np.frombuffer(pickled, np.uint8))
+        modules, pickled = pickle_job(job)
+        shared = ray.put((modules, np.frombuffer(pickled, np.uint8)))
         expected = installation() if on_cluster else None
-        self._arguments = expected, fingerprint(pickled), shared
+        self._arguments = expected, fingerprint(pickled, repr(modules)), shared
         self._needs = {"num_cpus": cpus, "num_gpus": job.gpus}
         self._function = _work.options(**self._needs)
         self._schema = job.table.schema

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mimo.detection.plugins.sources import is_own, is_own_module
+from mimo.own_code.modules import is_own, is_own_module
 
 _CODE = (".py", ".pyc", ".nbi", ".nbc")  # Imports are found by module. The others are caches.
 _SYSTEM = ("/proc/", "/sys/", "/etc/")

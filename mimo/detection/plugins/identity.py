@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from mimo.detection.plugins.sources import is_own_module
 from mimo.kernels.arrays import to_host
+from mimo.own_code.modules import is_own_module
 
 _BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__firstlineno__", "__slotnames__"}
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +20,10 @@ from mimo.kernels.arrays import to_host
 from mimo.link.antennas import at_antennas
 from mimo.link.sampler import Sampler
 from mimo.link.spec import Link
+from mimo.own_code.modules import OwnModules
 from mimo.stats.draws import block_key
 
 Estimate = Callable[[NDArray[Any], NDArray[Any], NDArray[Any]], NDArray[Any]]
-
-
-class Supplier(Protocol):
-    """A user's code, in a form that can be sent to another machine."""
-
-    def load(self) -> Any:
-        """Return the function, class or callable object. Call this within `running`."""
-
-    def running(self) -> AbstractContextManager[None]:
-        """Provide what the code needs while it runs."""
 
 
 class _BadEstimates(ValueError):
@@ -48,12 +39,14 @@ class Plugin(Detector):
     and `device` if it has parameters of those names.
 
     Attributes:
+        load: Returns the user's callable, while `modules` are running.
         code_hash: Changes whenever its code does.
         takes_tensors: Whether it gets single-precision tensors, not double-precision arrays.
     """
 
     name: str
-    supplier: Supplier
+    load: Callable[[], Any]
+    modules: OwnModules
     code_hash: str
     takes_tensors: bool = False
     runs_on_gpu: bool = False
@@ -76,8 +69,8 @@ class Plugin(Detector):
         """Try it on a few frames, which also shows whether it wants arrays or tensors."""
         from mimo.link.dice import HostDice
 
-        with self.supplier.running():
-            target = self.supplier.load()
+        with self.modules.running():
+            target = self.load()
         movable = _is_network(target) or "device" in _parameters(target)
         annotated = any("Tensor" in str(p.annotation) for p in _parameters(target).values())
         count = min({3, 5, 7} - {link.tx, link.rx})  # So that a transposed result cannot fit.
@@ -131,8 +124,8 @@ class Plugin(Detector):
         def wanted(target: Any) -> dict[str, Any]:
             return {name: offered[name] for name in offered.keys() & _parameters(target).keys()}
 
-        with self.supplier.running():
-            function = self.supplier.load()
+        with self.modules.running():
+            function = self.load()
             if inspect.isclass(function):
                 function = function(**wanted(function))
             if _is_network(function):
@@ -140,7 +133,7 @@ class Plugin(Detector):
         extras = wanted(function)
 
         def estimate(y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any]) -> NDArray[Any]:
-            with self.supplier.running(), mode():
+            with self.modules.running(), mode():
                 result = function(
                     *(convert(np.ascontiguousarray(a)) for a in (y, h, variance)), **extras
                 )

@@ -1,11 +1,12 @@
 """Finding a user's detector: `file.py:name`, `module:name` or a Python callable."""
 
+import importlib
 import inspect
 import re
-import sys
 from dataclasses import replace
 from functools import partial
 from importlib.machinery import PathFinder
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,9 @@ from mimo.batch.storage.folder import read_file
 from mimo.detection.plugins.files import file_hashes, watching
 from mimo.detection.plugins.identity import code_hash
 from mimo.detection.plugins.plugin import Plugin, explain
-from mimo.detection.plugins.sources import LiveObject, Source, Sources, add, gather, is_own
 from mimo.errors import SpecError
 from mimo.link.spec import Link
+from mimo.own_code.modules import ModuleFile, OwnModules, is_own
 from mimo.stats.draws import fingerprint
 
 
@@ -31,7 +32,7 @@ class _Watched(Plugin):
 
 def plugin_from_object(target: Any) -> Plugin:
     """Wrap a function, a class or a callable object."""
-    return _Watched(_name_of(target), LiveObject(target), fingerprint(code_hash(target)))
+    return _Watched(_name_of(target), lambda: target, OwnModules(), fingerprint(code_hash(target)))
 
 
 def _name_of(target: Any) -> str:
@@ -48,28 +49,30 @@ def plugin_from_text(text: str) -> Plugin:
     if not all(part.isidentifier() for part in attribute.split(".")) or text.endswith(".py"):
         raise SpecError(f"'{text}' does not name a function. Write it like mine.py:detect.")
     try:
-        supplier = _read(place, attribute)
-        with supplier.running():
-            return _describe(text, supplier)
+        module, modules = _read(place)
+        with modules.running():
+            return _describe(text, module, attribute, modules)
     except SpecError:
         raise
     except (Exception, SystemExit) as error:
         raise SpecError(f"Cannot load the detector '{text}'. {explain(error)}") from error
 
 
-def _read(place: str, attribute: str) -> Sources:
-    found: dict[str, Source] = {}
+def _read(place: str) -> tuple[str, OwnModules]:
     if not place.endswith(".py"):
-        gather(place, str(Path.cwd()), found)
-        return Sources(place, attribute, found, str(Path.cwd()))
+        (modules := OwnModules([str(Path.cwd())])).gather(place)
+        return place, modules
+    path = Path(place).expanduser().absolute()
+    module, modules = _module_name(path), OwnModules([str(path.parent)])
     try:
-        text = read_file(place)
+        modules.add(module, ModuleFile(read_file(place), str(path)))
     except FileNotFoundError:
         raise SpecError(f"There is no file '{place}' in {Path.cwd()}.") from None
-    path = Path(place).expanduser().absolute()
-    module = _module_name(path)
-    add(module, Source(text, str(path)), str(path.parent), found)
-    return Sources(module, attribute, found, str(path.parent))
+    return module, modules
+
+
+def _load(module: str, attribute: str) -> Any:
+    return attrgetter(attribute)(importlib.import_module(module))
 
 
 def _module_name(path: Path) -> str:
@@ -80,11 +83,10 @@ def _module_name(path: Path) -> str:
     return name if is_free else f"_plugin_{name}"
 
 
-def _describe(text: str, supplier: Sources) -> Plugin:
-    __import__(supplier.module)
-    module = sys.modules[supplier.module]
+def _describe(text: str, place: str, attribute: str, modules: OwnModules) -> Plugin:
+    module, load = importlib.import_module(place), partial(_load, place, attribute)
     try:
-        target = supplier.load()
+        target = load()
     except AttributeError:
         defined = [
             name
@@ -95,10 +97,10 @@ def _describe(text: str, supplier: Sources) -> Plugin:
         raise SpecError(f"Cannot find '{text}': that module defines {listing}.") from None
     if not callable(target):
         raise SpecError(f"'{text}' is a {type(target).__name__}. Name a function or a class.")
-    texts = [source.text for source in supplier.sources.values()]
-    if supplier.module not in supplier.sources and inspect.getsourcefile(module):
+    texts = [file.text for file in modules.files.values()]
+    if place not in modules.files and inspect.getsourcefile(module):
         texts.append(Path(inspect.getfile(module)).read_bytes())  # It is installed.
     declared = str(vars(module).get("__version__"))
     return _Watched(
-        text, supplier, fingerprint(*texts, supplier.attribute, code_hash(target), declared)
+        text, load, modules, fingerprint(*texts, attribute, code_hash(target), declared)
     )

@@ -194,7 +194,7 @@ def test_a_file_keeps_its_name_unless_that_hides_a_library():
     for stem, module in ("mine", "mine"), ("numpy", "_plugin_numpy"), ("json", "_plugin_json"):
         write(f"{stem}/{stem}.py", source)
         plugin = plugin_from_text(f"{stem}/{stem}.py:detect").serving(Link(2, 2))
-        assert plugin.supplier.module == module
+        assert list(plugin.modules.files) == [module]
 
 
 def test_a_function_is_known_by_all_that_it_can_reach():
