@@ -15,7 +15,7 @@ from collections import Counter
 
 import numpy as np
 
-from mimo.report.result import text_table
+from mimo.report.result import Rows
 from mimo.stats.paired import snr_needed
 from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import Code
@@ -95,4 +95,4 @@ if __name__ == "__main__":
     rows = [
         {"": key} | {name: results[name][key] for name in sets} for key in results["random-random"]
     ]
-    print(text_table(rows, ["", *sets]))
+    print(Rows(rows, ["", *sets]))

@@ -8,7 +8,7 @@ are that narrow. The kernels are warm, and the times are CPU times.
 
 import time
 
-from mimo.report.result import text_table
+from mimo.report.result import Rows
 from mimo.studies.curves import COLUMNS
 from mimo.studies.sttc.curves import sttc_simulate
 
@@ -26,7 +26,7 @@ if __name__ == "__main__":
     for estimator in "fade", "count":
         timed(estimator, frames=100)
         row, seconds[estimator] = timed(estimator, precision=0.1, frames=10**9)
-        print(f"{estimator}: {seconds[estimator]:.3g} s", text_table([row], COLUMNS), sep="\n")
+        print(f"{estimator}: {seconds[estimator]:.3g} s", Rows([row], COLUMNS), sep="\n")
     print(f"The fade estimator is {seconds['count'] / seconds['fade']:,.0f} times sooner.")
     share = 1.96**2 / 0.1**2 / row["fer"] / row["frames"]
     print(

@@ -1,4 +1,8 @@
-"""The paper's competition between two BER curves."""
+"""The competition between two BER curves.
+
+This is the competition algorithm of Ungku Chulan, Islam and Misran, "Microsimulation of Space Time
+Trellis Code", which this package calls the paper.
+"""
 
 from collections.abc import Mapping, Sequence
 

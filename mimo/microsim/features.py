@@ -1,4 +1,4 @@
-"""What a gate sees of a vote."""
+"""What a gate sees of a vote: table I, "Feature extraction", of the paper."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.microsim.recipe import Kind
+
+MEASURES = ("noise", "ber", "zero_snr_db")
 
 
 @dataclass(frozen=True)
@@ -17,15 +19,13 @@ class Features:
             spectra instead, since by the entries it would learn its training codes by heart.
             Shape (rows, 2, values).
         channel: Shape (rows, rx x tx).
-        noise: As in `Votes`, shape (rows, 2). So are `mean_ber` and `zero_snr_db`.
+        measured: Each code's `MEASURES`, as in `Votes`, shape (rows, 2, 3).
         first_wins: The vote, shape (rows,).
     """
 
     codes: NDArray[np.float64]
     channel: NDArray[np.complex64]
-    noise: NDArray[np.float64]
-    mean_ber: NDArray[np.float64]
-    zero_snr_db: NDArray[np.float64]
+    measured: NDArray[np.float64]
     first_wins: NDArray[np.bool_]
 
     def inputs(self, kind: Kind) -> NDArray[np.float64]:
@@ -34,8 +34,7 @@ class Features:
         The paper's gate reads the codes in the order given. The symmetric gate reads the vote's
         winner first, so it cannot tell which argument was which.
         """
-        measured = np.stack([self.noise, self.mean_ber, self.zero_snr_db], axis=-1)
-        sides = np.concatenate([self.codes, measured], axis=-1)
+        sides = np.concatenate([self.codes, self.measured], axis=-1)
         if kind == "symmetric":
             sides = np.where(self.first_wins[:, None, None], sides, sides[:, ::-1])
         return np.hstack([sides.reshape(len(sides), -1), self.channel.real, self.channel.imag])

@@ -1,4 +1,8 @@
-"""Judging a pair of codes by microsimulation, alone or with a gate."""
+"""Judging a pair of codes by microsimulation, alone or with a gate.
+
+This is the microsimulation algorithm of Ungku Chulan, Islam and Misran, "Microsimulation of Space
+Time Trellis Code".
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -37,14 +41,9 @@ def judge_by_gate(gate: Gate, first: Code, second: Code, trials: int, seed: int)
     edges = [edge for edge in (0, BLOCK, *range(4 * BLOCK, trials, 16 * BLOCK)) if edge < trials]
     for start, stop in pairwise([*edges, trials]):
         votes = hold_votes(scope, first, second, range(start, stop), seed, "test")
-        features = Features(
-            codes=np.tile(codes, (stop - start, 1, 1)),
-            channel=votes.channel.reshape(stop - start, -1),
-            noise=votes.noise,
-            mean_ber=votes.mean_ber,
-            zero_snr_db=votes.zero_snr_db,
-            first_wins=votes.first_wins,
-        )
+        channel = votes.channel.reshape(stop - start, -1)
+        sides = np.tile(codes, (stop - start, 1, 1))
+        features = Features(sides, channel, votes.measured, votes.first_wins)
         accepted = np.flatnonzero(gate.accepts(features))
         if len(accepted):
             return Verdict(bool(features.first_wins[accepted[0]]), start + int(accepted[0]) + 1)

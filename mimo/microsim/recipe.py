@@ -14,7 +14,7 @@ Kind = Literal["paper", "symmetric"]
 Pair = tuple[Code, Code]
 
 GATE_VERSION = 1  # Raise it with any change to the votes, the features or the fit.
-RIVALS = 10
+EARLIER_MET = 10
 THINNING = 20
 
 
@@ -61,8 +61,8 @@ class Recipe:
     def pairs(self) -> list[Pair]:
         """The training pairs.
 
-        For the symmetric gate, each challenger also meets the `RIVALS` drawn before it, which
-        needs no further simulation.
+        For the symmetric gate, each challenger also meets the `EARLIER_MET` drawn before it,
+        which needs no further simulation.
         """
         pairs: list[Pair] = []
         for champion in self.champions:
@@ -71,8 +71,8 @@ class Recipe:
             for index, challenger in enumerate(challengers):
                 pairs.append((champion, challenger))
                 if self.kind == "symmetric":
-                    rivals = challengers[max(index - RIVALS, 0) : index]
-                    pairs += [(min(challenger, rival), max(challenger, rival)) for rival in rivals]
+                    earlier = challengers[max(index - EARLIER_MET, 0) : index]
+                    pairs += [(min(challenger, other), max(challenger, other)) for other in earlier]
         return list(dict.fromkeys(pairs))
 
     @property

@@ -4,7 +4,9 @@ On a channel H, a wrong path at distance d = sum of |H (x - x')|^2 from the sent
 Chernoff weight exp(-snr d / 4). Let T be the sum of those weights over all paths of a frame, the
 sent one included, and T' the same sum with each path counted once for each wrong bit. Then T' / T,
 per bit, behaves like a BER. Unlike the union bound T' it stays under 1 at low SNR, where most of a
-curve's mean BER arises, and it sees the long error events of catastrophic codes.
+curve's mean BER arises, and it sees the long error events of catastrophic codes. The transfer
+function is that of Viterbi, "Convolutional codes and their performance in communication systems"
+(1971).
 """
 
 from functools import lru_cache

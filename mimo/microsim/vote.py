@@ -1,4 +1,8 @@
-"""Microsimulation: three competitions on one channel, of one short fixed frame, and their vote."""
+"""Microsimulation: three competitions on one channel, of one short fixed frame, and their vote.
+
+This is the majority vote algorithm of Ungku Chulan, Islam and Misran, "Microsimulation of Space
+Time Trellis Code".
+"""
 
 from dataclasses import dataclass
 
@@ -22,18 +26,15 @@ class Votes:
     Attributes:
         channel: Shape (trials, rx, tx).
         ber: Shape (trials, 2, rounds, SNRs).
-        noise: The mean magnitude of the noise that each code met, shape (trials, 2).
-        mean_ber: Over rounds and SNRs, shape (trials, 2).
-        zero_snr_db: The first SNR with zero BER, counting "never" as one step above the top SNR,
-            averaged over the rounds, shape (trials, 2).
+        measured: Shape (trials, 2, 3). For each code, the mean magnitude of its noise, its mean
+            BER, and the mean over the rounds of its first SNR with zero BER, where "never" counts
+            as one step above the top SNR.
         rounds_won: Whether the first code won each competition, shape (trials, rounds).
     """
 
     channel: NDArray[np.complex64]
     ber: NDArray[np.float64]
-    noise: NDArray[np.float64]
-    mean_ber: NDArray[np.float64]
-    zero_snr_db: NDArray[np.float64]
+    measured: NDArray[np.float64]
     rounds_won: NDArray[np.bool_]
 
     @property
@@ -78,14 +79,12 @@ def hold_votes(
 
     scores = factors(ber, scope.snr_db)
     never = 2 * scope.snr_db[-1] - scope.snr_db[-2]
-    return Votes(
-        channel=channel,
-        ber=ber,
-        noise=np.abs(noise).reshape(len(trials), 2, -1).mean(-1, dtype=np.float64),
-        mean_ber=scores[..., 1].mean(-1),
-        zero_snr_db=np.minimum(scores[..., 0], never).mean(-1),
-        rounds_won=compete(scores[:, 0], scores[:, 1], coins),
-    )
+    measured = [
+        np.abs(noise).reshape(len(trials), 2, -1).mean(-1, dtype=np.float64),
+        scores[..., 1].mean(-1),
+        np.minimum(scores[..., 0], never).mean(-1),
+    ]
+    return Votes(channel, ber, np.stack(measured, -1), compete(scores[:, 0], scores[:, 1], coins))
 
 
 def _draw(

@@ -1,16 +1,57 @@
-"""Tables of results as CSV and MATLAB files."""
+"""Tables as CSV, MATLAB and LaTeX files, on a disk or in object storage."""
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Sequence
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from mimo.batch.job import Row
-from mimo.report.curves import Curve
+from mimo.batch.storage.folder import Folder
+from mimo.errors import RunError, SpecError
+from mimo.report.latex import to_latex
+from mimo.report.result import Rows
 
+TABLE_KINDS = ("csv", "mat", "tex")
 MATLAB_HEADER = b"MATLAB 5.0 MAT-file, written by mimo".ljust(116)  # In place of a date.
+
+
+class OutputFile:
+    """A file to write. Its ending names its `kind`, and is checked before any work is done."""
+
+    def __init__(self, file: str | os.PathLike[str], kinds: Collection[str] = TABLE_KINDS) -> None:
+        self._location = os.fspath(file)
+        is_uri = "://" in self._location
+        path, mark, query = self._location.partition("?") if is_uri else (self._location, "", "")
+        parent, slash, self._name = path.rpartition("/")
+        self.kind = PurePosixPath(self._name).suffix.lower().lstrip(".")
+        if self.kind not in kinds:
+            endings = ", ".join(f".{kind}" for kind in kinds)
+            raise SpecError(
+                f"Cannot tell what to write to {path!r}. End --file in one of {endings}."
+            )
+        self._folder = Folder(f"{parent}{slash}{mark}{query}" or ".")
+
+    def write(self, content: bytes) -> str:
+        """Write the whole file, and return its path or URI."""
+        try:
+            self._folder.write(self._name, content)
+        except RunError as error:
+            raise SpecError(f"{error} Choose another --file.") from error
+        return self._location
+
+    def write_table(self, table: Rows, variable: str = "table") -> str:
+        """LaTeX gets the columns that print. CSV and MATLAB's `variable` get every key."""
+        if self.kind == "tex":
+            return self.write(to_latex(table))
+        keys = [*(key for row in table for key in row)] or [each.key for each in table.layout]
+        names = list(dict.fromkeys(keys))
+        return self.write(
+            to_csv(table, names) if self.kind == "csv" else to_matlab(table, names, variable)
+        )
 
 
 def to_csv(rows: Sequence[Row], columns: Sequence[str]) -> bytes:
@@ -33,25 +74,16 @@ def _cell(value: Any) -> Any:
     return None if value != value else value
 
 
-def vectors_of(names: Mapping[Curve, str]) -> list[Row]:
-    """A row for each curve, with a list for each column of its points."""
-    return [
-        {"curve": name, **{key: curve.column(key) for key in curve.points[0]}, **curve.about}
-        for curve, name in names.items()
-    ]
-
-
-def to_matlab(curves: Sequence[Row]) -> bytes:
-    """A struct array `curves`. Lists become column vectors, and an absent field is []."""
+def to_matlab(rows: Sequence[Row], fields: Sequence[str], variable: str) -> bytes:
+    """A struct array. Lists of numbers become column vectors, and an absent field is []."""
     from scipy.io import savemat
 
-    fields = list(dict.fromkeys(name for curve in curves for name in curve)) or ["curve"]
-    array = np.empty(len(curves), [(name, object) for name in fields])
-    for element, curve in zip(array, curves, strict=True):
+    array = np.empty(len(rows), [(name, object) for name in fields])
+    for element, row in zip(array, rows, strict=True):
         for name in fields:
-            element[name] = _matlab_value(curve.get(name))
+            element[name] = _matlab_value(row.get(name))
     content = io.BytesIO()
-    savemat(content, {"curves": array}, long_field_names=True, oned_as="column")
+    savemat(content, {variable: array}, long_field_names=True, oned_as="column")
     return MATLAB_HEADER + content.getvalue()[len(MATLAB_HEADER) :]
 
 
@@ -60,4 +92,6 @@ def _matlab_value(value: Any) -> Any:
         return np.empty((0, 0))
     if isinstance(value, str) or (isinstance(value, int) and float(value) != value):
         return value
+    if isinstance(value, list | tuple) and any(isinstance(item, str) for item in value):
+        return np.array(value, dtype=object)  # A cell array.
     return np.array(value, dtype=float)  # MATLAB's integers would round a division of counts.

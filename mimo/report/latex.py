@@ -1,17 +1,13 @@
-"""Tables of results in LaTeX. They need the booktabs package, and go inside a table float."""
+"""Tables in LaTeX. They need the booktabs package, and go inside a table float."""
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
-from mimo.batch.job import Row
-from mimo.report.analysis import reach
-from mimo.report.curves import Curve, Rate
-from mimo.report.descriptions import caveats, heading
-from mimo.report.result import format_value
-from mimo.report.selection import group, tell_apart
+from mimo.report.result import Rows
+from mimo.report.table import EXPONENT, MISSING, Column, Estimate, format_value, spans
 
-CURVES_ACROSS = 4  # As many as fit the width of a page.
 SPECIAL = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
     **{letter: f"{{{letter}}}" for letter in "[]*`"},  # After \\ or in ligatures, they act.
@@ -35,77 +31,57 @@ def escape(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", escaped)
 
 
-def to_latex(labels: Mapping[Curve, str], rate: Rate, target: float | None) -> bytes:
-    """For each link, one rate by SNR and curve, or the SNR that each curve needs for a target."""
-    parts = ["% Written by mimo export. Needs \\usepackage{booktabs}."]
-    for title, curves in group(labels, heading).items():
-        names = tell_apart({curve: labels[curve] for curve in curves})
-        if target is None:
-            tables = list(_rate_tables(names, rate))
-            meaning = (
-                f"{rate.upper()} with the ends of its 95\\% interval; "
-                "$<$ marks an upper bound, where no error was seen."
-            )
-        else:
-            tables = [_target_table(names, rate, target)]
-            meaning = "Intervals are at 95\\%; a dash marks what the points do not show."
-        notes = " ".join([escape(title), meaning, *map(escape, caveats(curves))])
-        parts += [*tables, f"\\smallskip{{\\noindent\\footnotesize {notes}\\par}}\\medskip"]
+def to_latex(*tables: Rows) -> bytes:
+    """A file of tables, each with its title and notes below it in small print."""
+    parts = ["% Written by mimo. Needs \\usepackage{booktabs}."]
+    for table in tables:
+        parts.append(_tabular(table))
+        if notes := escape(" ".join([table.title, *table.notes]).strip()):
+            parts.append(f"\\smallskip{{\\noindent\\footnotesize {notes}\\par}}\\medskip")
     return ("\n\n".join(parts) + "\n").encode()
 
 
-def _rate_tables(names: Mapping[Curve, str], rate: Rate) -> Iterator[str]:
-    curves = list(names)
-    for first in range(0, len(curves), CURVES_ACROSS):
-        some = curves[first : first + CURVES_ACROSS]
-        cells = [{point["snr_db"]: _rate(point, rate) for point in each.points} for each in some]
-        rows = [
-            [f"${snr_db:g}$", *(column.get(snr_db, "--") for column in cells)]
-            for snr_db in sorted(set().union(*cells))
-        ]
-        yield _tabular("r", ["SNR (dB)", *(escape(names[each]) for each in some)], rows)
-
-
-def _target_table(names: Mapping[Curve, str], rate: Rate, target: float) -> str:
-    rows = []
-    for curve, name in names.items():
-        found = reach(curve.points, target, rate)
-        middle, low, high = (
-            "--" if math.isnan(found[key]) else f"${found[key]:.2f}$"
-            for key in ("snr_db", "snr_db_low", "snr_db_high")
-        )
-        rows.append([escape(name), middle, low, high])
-    scale, power = _power_of_ten(target)
-    factor = "" if math.isclose(target, scale) else f"{target / scale:g}\\times"
-    head = ["Curve", f"SNR (dB) for {rate.upper()} ${factor}{power}$", "Low", "High"]
-    return _tabular("l", head, rows)
-
-
-def _rate(point: Row, rate: Rate) -> str:
-    value, low, high = point[rate], point[f"{rate}_low"], point[f"{rate}_high"]
-    if not value and high is None:
-        return "--"
-    scale, power = _power_of_ten(value or high)
-    if not value:
-        return f"${{<}}{math.ceil(10 * high / scale) / 10}\\times{power}$"
-    ends = ""
-    if high is not None:
-        ends = f"^{{+{(high - value) / scale:.2f}}}_{{-{(value - low) / scale:.2f}}}"
-    return f"${value / scale:.2f}{ends}\\times{power}$"
-
-
-def _power_of_ten(value: float) -> tuple[float, str]:
-    exponent = int(f"{value:.2e}".partition("e")[2])
-    return 10.0**exponent, f"10^{{{exponent}}}"
-
-
-def _tabular(first_column: str, head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    head_line, *lines = (" & ".join(row) + r" \\" for row in [head, *rows])
+def _tabular(table: Rows) -> str:
+    columns = table.layout
+    alignment = "".join("l" if column.holds_text(table) else "r" for column in columns)
+    upper = [
+        rf"\multicolumn{{{len(places)}}}{{c}}{{{_powers(escape(over), '$')}}}"
+        for over, places in spans(columns)
+    ]
+    head = filter(None, [upper, [escape(column.heading) for column in columns]])
+    body = ([_cell(column, row) for column in columns] for row in table)
     return "\n".join(
         [
             r"\noindent{\renewcommand{\arraystretch}{1.25}%",
-            f"\\begin{{tabular}}{{{first_column}{'c' * (len(head) - 1)}}}",
-            *[r"\toprule", head_line, r"\midrule", *lines, r"\bottomrule"],
+            f"\\begin{{tabular}}{{{alignment}}}",
+            *[r"\toprule", *(" & ".join(cells) + r" \\" for cells in head)],
+            *[r"\midrule", *(" & ".join(cells) + r" \\" for cells in body)],
+            r"\bottomrule",
             r"\end{tabular}}",
         ]
     )
+
+
+def _cell(column: Column, row: Mapping[str, Any]) -> str:
+    value, text = row.get(column.key), column.text(row)
+    if text == MISSING and value != MISSING:
+        return "--"
+    if isinstance(value, Estimate):
+        return _estimate(*value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return "$" + _powers(text).replace(",", "{,}").replace("inf", r"\infty") + "$"
+    return escape(text)
+
+
+def _estimate(value: float, low: float | None, high: float | None) -> str:
+    exponent = int(f"{value or high:.2e}".partition("e")[2])
+    scale, power, ends = 10.0**exponent, rf"\times10^{{{exponent}}}", ""
+    if low is not None and high is not None:
+        if not value:
+            return f"${{<}}{math.ceil(10 * high / scale) / 10}{power}$"
+        ends = f"^{{+{(high - value) / scale:.2f}}}_{{-{(value - low) / scale:.2f}}}"
+    return f"${value / scale:.2f}{ends}{power}$"
+
+
+def _powers(text: str, fence: str = "") -> str:
+    return EXPONENT.sub(lambda m: rf"{fence}{m[1]}\times10^{{{int(m[2])}}}{fence}", text)

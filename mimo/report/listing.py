@@ -1,6 +1,6 @@
-"""Stored curves as the rows that `mimo show` prints: one table for each link."""
+"""Stored curves as tables, one for each link: for `mimo show`, for exports and for the page."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from mimo.batch.job import Row
 from mimo.report.analysis import RATES, REQUIRED, reach, tidy_rows
@@ -8,17 +8,12 @@ from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import caveats, heading
 from mimo.report.result import Rows
 from mimo.report.selection import group, tell_apart
+from mimo.report.table import Column, Estimate
 
+CURVES_ACROSS = 4  # As many as fit the width of a printed page.
+CURVE = Column("curve", "Curve")
 POINT_COLUMNS = ("curve", "snr_db", "frames", *RATES)
-BRIEF_COLUMNS = (
-    "curve",
-    "curve_id",
-    "estimator",
-    "points",
-    "first_snr_db",
-    "last_snr_db",
-    "frames",
-)
+EXTENT = ("points", "first_snr_db", "last_snr_db", "frames")
 TARGET_COLUMNS = ("curve", *REQUIRED)
 
 
@@ -38,10 +33,9 @@ class Listing(Rows):
 
     def __str__(self) -> str:
         tables = []
-        for title, curves in group(self._labels, heading).items():
-            names = tell_apart({curve: self._labels[curve] for curve in curves})
-            rows = [row | {"curve": names[each]} for each in curves for row in self._rows[each]]
-            tables.append(str(Rows(rows, self.columns, title, caveats(curves))))
+        for title, names in _by_link(self._labels):
+            rows = [row | {"curve": names[each]} for each in names for row in self._rows[each]]
+            tables.append(str(Rows(rows, self.columns, title, caveats(names))))
         if not tables:
             return "No curves are stored here yet. `mimo status` shows what is."
         return "\n\n".join(filter(None, [self.title, *tables]))
@@ -56,16 +50,12 @@ def list_curves(labels: Mapping[Curve, str]) -> Listing:
     """A row for each curve: how much of it is stored."""
 
     def rows_of(curve: Curve, name: str) -> list[Row]:
-        extent = {
-            "points": len(curve.totals),
-            "first_snr_db": curve.totals[0]["snr_db"],
-            "last_snr_db": curve.totals[-1]["snr_db"],
-            "frames": sum(total["frames"] for total in curve.totals),
-        }
+        snr_db, frames = ([total[key] for total in curve.totals] for key in ("snr_db", "frames"))
+        extent = dict(zip(EXTENT, (len(snr_db), snr_db[0], snr_db[-1], sum(frames)), strict=True))
         return [{"curve": name, **extent, **curve.about}]
 
     versions = [] if all(curve.newest for curve in labels) else ["newest"]
-    return Listing(labels, rows_of, [*BRIEF_COLUMNS, *versions])
+    return Listing(labels, rows_of, ["curve", "curve_id", "estimator", *EXTENT, *versions])
 
 
 def list_targets(labels: Mapping[Curve, str], target: float, rate: Rate) -> Listing:
@@ -77,3 +67,59 @@ def list_targets(labels: Mapping[Curve, str], target: float, rate: Rate) -> List
 
     title = f"SNR in dB needed for a {rate.upper()} of {target:g}, with its 95% interval."
     return Listing(labels, rows_of, TARGET_COLUMNS, title)
+
+
+def list_vectors(labels: Mapping[Curve, str]) -> Listing:
+    """A row for each curve, with a list for each column of its points."""
+
+    def rows_of(curve: Curve, name: str) -> list[Row]:
+        vectors = {key: curve.column(key) for key in curve.points[0]}
+        return [{"curve": name, **vectors, **curve.about}]
+
+    return Listing(labels, rows_of, ["curve"])
+
+
+def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float], notes: bool) -> Rows:
+    """The SNR that each curve needs for each target, with or without the `notes` on any gaps."""
+    rows: list[Row] = [{"curve": name} for name in names.values()]
+    headings, columns = ("estimate", "low", "high", ""), [CURVE]
+    for rate, target in targets.items():
+        for row, curve in zip(rows, names, strict=True):
+            row |= {f"{rate} {key}": v for key, v in reach(curve.points, target, rate).items()}
+        over = f"SNR in dB needed for a {rate.upper()} of {target:g}"
+        for key, text in zip(REQUIRED, headings, strict=True):
+            if text or notes:
+                columns.append(Column(f"{rate} {key}", text, ".2f" if text else "", over))
+    return Rows(rows, columns)
+
+
+def printed_tables(labels: Mapping[Curve, str], rate: Rate, target: float | None) -> Iterator[Rows]:
+    """For each link, one rate by SNR and curve, or the SNR that each curve needs for a target."""
+    for title, names in _by_link(labels):
+        if target:
+            tables = [needed_snr(names, {rate: target}, notes=False)]
+            meaning = "Intervals are at 95%; a dash marks what the points do not show."
+        else:
+            curves, starts = list(names.items()), range(0, len(names), CURVES_ACROSS)
+            tables = [_side_by_side(curves[at : at + CURVES_ACROSS], rate) for at in starts]
+            meaning = (
+                f"{rate.upper()} with the ends of its 95% interval; "
+                "< marks an upper bound, where no error was seen."
+            )
+        tables[-1].notes = [title, meaning, *caveats(names)]
+        yield from tables
+
+
+def _side_by_side(curves: Sequence[tuple[Curve, str]], rate: Rate) -> Rows:
+    rows: dict[float, Row] = {}
+    for curve, name in curves:
+        for point in curve.points:
+            row = rows.setdefault(point["snr_db"], {"snr_db": point["snr_db"]})
+            row[f"of {name}"] = Estimate.at(point, rate)
+    columns = [Column("snr_db", "SNR (dB)"), *(Column(f"of {name}", name) for _, name in curves)]
+    return Rows((rows[snr_db] for snr_db in sorted(rows)), columns)
+
+
+def _by_link(labels: Mapping[Curve, str]) -> Iterator[tuple[str, dict[Curve, str]]]:
+    for title, curves in group(labels, heading).items():
+        yield title, tell_apart({curve: labels[curve] for curve in curves})

@@ -1,14 +1,14 @@
 """The microsimulation study's tables, as plain data, from stored results alone."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import itemgetter
 
 from mimo.batch.job import Row
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import read_table
+from mimo.report.selection import group
 from mimo.sttc.catalogue import CATALOGUE
 from mimo.tables.microsim import EXAMPLES, GATES, VERDICTS
 
@@ -16,28 +16,15 @@ METHODS = ("microsim", "paper", "symmetric", "always-first", "simulation")
 RANDOM = "random"
 MEAN, DEVIATION = "mean", "std dev"
 
-
-class Published(NamedTuple):
-    """One case of the paper's tables III and IV. Its times are MATLAB's, on a Core 2 Duo."""
-
-    microsim_accuracy: float
-    gate_accuracy: float
-    simulation_seconds: float
-    gate_seconds: float
-
-
+# The paper's tables III and IV: the accuracy without and with the MLP, and the seconds of a
+# simulation and of microsimulation with the MLP.
 PUBLISHED = {
-    "chen-4": Published(0.49, 0.96, 81.7811, 2.5734),
-    "inoue-4": Published(0.66, 0.95, 81.9344, 1.8822),
-    "blum-4": Published(0.52, 0.88, 82.1167, 0.6907),
-    "liao-4": Published(0.74, 0.90, 82.2535, 0.3259),
-    "hong-4": Published(0.50, 0.94, 82.0258, 2.2226),
+    "chen-4": {"accuracy": (0.49, 0.96), "seconds": (81.7811, 2.5734)},
+    "inoue-4": {"accuracy": (0.66, 0.95), "seconds": (81.9344, 1.8822)},
+    "blum-4": {"accuracy": (0.52, 0.88), "seconds": (82.1167, 0.6907)},
+    "liao-4": {"accuracy": (0.74, 0.90), "seconds": (82.2535, 0.3259)},
+    "hong-4": {"accuracy": (0.50, 0.94), "seconds": (82.0258, 2.2226)},
 }
-PUBLISHED_SPLIT_BY_ROW = 0.8982
-CAVEAT = (
-    "The paper has seven cases. The generators of two (Banerjee, Ilhan) are blank in our copy, so "
-    "they are not run; over all seven it reports 0.5914 without the MLP and 0.9386 with it."
-)
 _NAMES = {str(CATALOGUE[name].code): name for name in PUBLISHED}
 _MEASURES = ("accuracy", "accuracy_swapped", "accuracy_long", "same_winner", "no_verdict", "trials")
 
@@ -100,8 +87,8 @@ def summarise(verdicts: Sequence[Row], folder: Folder) -> Evaluation:
         by_method = [_score(label, judged) for judged in _grouped(rows, "method")]
         scores += sorted(by_method, key=lambda score: METHODS.index(score["method"]))
         name = _NAMES.get(rows[0]["first"]) if on_papers_link and label != RANDOM else None
-        accuracy.append(_accuracy_row(by_method, PUBLISHED.get(name or "")))
-        times.append(_time_row(by_method, PUBLISHED.get(name or "")))
+        accuracy.append(_across_methods(by_method, "accuracy", name))
+        times.append(_across_methods(by_method, "seconds", name))
 
     gate_ids = {row["gate_id"] for row in verdicts}
     examples = read_table(folder, EXAMPLES).to_pylist()
@@ -122,10 +109,7 @@ def summarise(verdicts: Sequence[Row], folder: Folder) -> Evaluation:
 
 
 def _grouped(rows: Iterable[Row], column: str) -> list[list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row[column]].append(row)
-    return list(groups.values())
+    return list(group(rows, itemgetter(column)).values())
 
 
 def _score(case: str, rows: Sequence[Row]) -> Row:
@@ -155,35 +139,18 @@ def _controls(scores: Sequence[Row]) -> list[Row]:
     return means + [row for row in scores if row["case"] == RANDOM]
 
 
-def _across_methods(scores: Sequence[Row], measure: str) -> Row:
-    heading = {"case": scores[0]["case"], "pairs": min(score["pairs"] for score in scores)}
-    return heading | dict.fromkeys(METHODS) | {score["method"]: score[measure] for score in scores}
-
-
-def _accuracy_row(scores: Sequence[Row], published: Published | None) -> Row:
-    row = _across_methods(scores, "accuracy")
-    row["published_microsim"] = published and published.microsim_accuracy
-    row["published_gate"] = published and published.gate_accuracy
-    return row | _improvements(row, "microsim", sign=1)
-
-
-def _time_row(scores: Sequence[Row], published: Published | None) -> Row:
-    row = _across_methods(scores, "seconds")
-    row["published_simulation"] = published and published.simulation_seconds
-    row["published_gate"] = published and published.gate_seconds
-    return row | _improvements(row, "simulation", sign=-1)
-
-
-def _improvements(row: Row, baseline: str, sign: int) -> Row:
-    changes = {
-        "paper_improvement": (row[baseline], row["paper"]),
-        "symmetric_improvement": (row[baseline], row["symmetric"]),
-        "published_improvement": (row[f"published_{baseline}"], row["published_gate"]),
-    }
-    return {
-        name: sign * 100 * (new / old - 1) if old and new is not None else None
-        for name, (old, new) in changes.items()
-    }
+def _across_methods(scores: Sequence[Row], measure: str, published: str | None) -> Row:
+    """One case's accuracy or seconds by each method, with the paper's figures and improvements."""
+    baseline, sign = ("microsim", 1) if measure == "accuracy" else ("simulation", -1)
+    row = {"case": scores[0]["case"], "pairs": min(score["pairs"] for score in scores)}
+    row |= dict.fromkeys(METHODS) | {score["method"]: score[measure] for score in scores}
+    quoted = PUBLISHED[published][measure] if published else (None, None)
+    row[f"published_{baseline}"], row["published_gate"] = quoted
+    changes = {gate: (row[baseline], row[gate]) for gate in ("paper", "symmetric")}
+    for name, (old, new) in (changes | {"published": quoted}).items():
+        percent = sign * 100 * (new / old - 1) if old and new is not None else None
+        row[f"{name}_improvement"] = percent
+    return row
 
 
 def _with_statistics(rows: Sequence[Row]) -> list[Row]:

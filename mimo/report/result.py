@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mimo.report.table import MISSING, Column, text_table
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -27,40 +29,6 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def format_value(column: str, value: Any) -> str:
-    """Write one cell. Error rates, known by their column's name, get an exponent.
-
-    Example:
-        >>> [format_value(*cell) for cell in [("ber", 0.01234), ("frames", 10**6), ("x", None)]]
-        ['1.23e-02', '1,000,000', '-']
-    """
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    if isinstance(value, float) and column.startswith("gain_"):
-        return f"{value:+.2f}"
-    if isinstance(value, float) and column == "snr_db" and value == round(value, 6):
-        return f"{value:.9g}"  # A point of a grid, which must not look like its neighbour.
-    if isinstance(value, float):
-        is_rate = column.partition("_")[0] in ("fer", "ber", "ser")
-        return f"{value:.2e}" if is_rate and value else f"{value:.4g}"
-    if isinstance(value, int) and not isinstance(value, bool):
-        return f"{value:,}"
-    # Users' labels must not move the cursor or recolour a terminal.
-    return "".join(letter if letter.isprintable() else " " for letter in str(value))
-
-
-def text_table(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
-    """Lay rows out under their column names, text to the left and numbers to the right."""
-    laid_out = []
-    for column in columns:
-        values = [row.get(column) for row in rows]
-        cells = [column, *(format_value(column, value) for value in values)]
-        justify = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
-        width = max(map(len, cells))
-        laid_out.append([justify(cell, width) for cell in cells])
-    return "\n".join("  ".join(line).rstrip() for line in zip(*laid_out, strict=True))
-
-
 class Result:
     """The base of all results. `str()` is what the command prints; `to_json()` is its --json."""
 
@@ -79,10 +47,10 @@ class Result:
 
 
 class Rows(Result, list[dict[str, Any]]):
-    """A list of dictionaries that prints as a table.
+    """A list of dictionaries that prints as a table, and that LaTeX and HTML typeset as one.
 
     Attributes:
-        columns: The keys that the printed table shows. By default, all.
+        columns: What the table shows, as keys or as `Column`s. By default, every key.
         title: A line above the table.
         notes: Lines below it.
     """
@@ -90,13 +58,22 @@ class Rows(Result, list[dict[str, Any]]):
     def __init__(
         self,
         rows: Iterable[dict[str, Any]],
-        columns: Sequence[str] = (),
+        columns: Sequence[str | Column] = (),
         title: str = "",
         notes: Sequence[str] = (),
     ) -> None:
         super().__init__(rows)
         self.columns = columns or list(dict.fromkeys(key for row in self for key in row))
         self.title, self.notes = title, notes
+
+    @property
+    def layout(self) -> list[Column]:
+        """The columns to show. A `Column` that holds nothing is left out, unlike a bare key."""
+        return [
+            Column(each, each) if isinstance(each, str) else each
+            for each in self.columns
+            if isinstance(each, str) or any(each.text(row) not in ("", MISSING) for row in self)
+        ]
 
     def to_json(self) -> Any:
         """The rows as JSON values."""
@@ -109,4 +86,4 @@ class Rows(Result, list[dict[str, Any]]):
         return pd.DataFrame(list(self))
 
     def __str__(self) -> str:
-        return "\n".join(filter(None, [self.title, text_table(self, self.columns), *self.notes]))
+        return "\n".join(filter(None, [self.title, text_table(self, self.layout), *self.notes]))

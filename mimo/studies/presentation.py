@@ -1,30 +1,35 @@
 """The commands that present stored results. They compute nothing, and are safe beside a run."""
 
 import logging
-import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from mimo.batch.storage.folder import Folder
-from mimo.errors import RunError, SpecError
+from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
-from mimo.report.analysis import columns_of
+from mimo.report.analysis import ALWAYS
 from mimo.report.curves import Curve, Rate, open_results
 from mimo.report.descriptions import caveats, legend_label
-from mimo.report.exports import to_csv, to_matlab, vectors_of
+from mimo.report.exports import TABLE_KINDS, OutputFile
 from mimo.report.figures import printing
 from mimo.report.figures.curves import Axis, Layout, draw_curves, require_one_figure
 from mimo.report.figures.overlays import Theory, notebook_overlays, theory_overlays
 from mimo.report.latex import to_latex
-from mimo.report.listing import Listing, list_curves, list_points, list_targets
+from mimo.report.listing import (
+    Listing,
+    list_curves,
+    list_points,
+    list_targets,
+    list_vectors,
+    printed_tables,
+)
 from mimo.report.page.document import build_page
 from mimo.report.page.runs import Run
-from mimo.report.result import Result
+from mimo.report.result import Result, Rows
 from mimo.report.selection import LINK_TRAITS, at_snrs, require_rates, select, tell_apart
 from mimo.studies.framework.arguments import Fraction, Location, Many, Snr, as_list
 from mimo.studies.framework.records import read_records
@@ -146,7 +151,7 @@ def plot(
         width: In inches (default: 3.5, one column of a paper; 7.16 for several panels).
         height: In inches, without a legend that has to go below.
     """
-    target = _Target(file, choice["out"], "curves.pdf", printing.WITHOUT_DATE)
+    target = _output(file, choice["out"], "curves.pdf", printing.WITHOUT_DATE)
     rates = [rate] if isinstance(rate, str) else list(dict.fromkeys(rate))
     labels = _choose(curves, label, rates, choice)
     if not rates:
@@ -197,20 +202,19 @@ def export(
         target: Write the SNR at which each curve reaches this rate.
         rate: The rate of a LaTeX table or of --target (default: ber).
     """
-    written = _Target(file, choice["out"], "curves.csv", ("csv", "mat", "tex"))
+    written = _output(file, choice["out"], "curves.csv", TABLE_KINDS)
     if rate and not target and written.kind != "tex":
         raise SpecError(f"A .{written.kind} file holds every rate. Drop --rate, or add a --target.")
     labels = _choose(curves, label, [rate or "ber"], choice)
     if not labels:
         log.warning("%s holds no curves yet, so the table is empty.", choice["out"])
     if written.kind == "tex":
-        return Written(written.write(to_latex(labels, rate or "ber", target)))
+        return Written(written.write(to_latex(*printed_tables(labels, rate or "ber", target))))
     for caveat in caveats(labels):
         log.info("%s", caveat)
-    rows = list_targets(labels, target, rate or "ber") if target else list_points(labels)
-    if written.kind == "csv":
-        return Written(written.write(to_csv(rows, columns_of(rows))))
-    return Written(written.write(to_matlab(rows if target else vectors_of(tell_apart(labels)))))
+    whole = list_points if written.kind == "csv" else list_vectors
+    rows = list_targets(labels, target, rate or "ber") if target else whole(labels)
+    return Written(written.write_table(rows or Rows([], ALWAYS), "curves"))
 
 
 @checked
@@ -221,16 +225,15 @@ def write_report(*, file: Location | None = None, out: Location = "results") -> 
         file: An .html file (default: report.html in the results folder).
         out: The results folder, or s3://bucket/name. MIMO_OUT replaces the default.
     """
-    target = _Target(file, out, "report.html", ("html", "htm"))
+    target = _output(file, out, "report.html", ("html", "htm"))
     stop_if_dry_run(EACH_TIME)
     folder = open_results(out)
-    runs = sorted(_runs(folder), key=lambda run: run.record["started"])
+    runs = [
+        Run(step["command"], recorded_line(step, record), record)
+        for _, step, record in read_records(folder)
+    ]
+    runs.sort(key=lambda run: run.record["started"])
     return Written(target.write(build_page(folder, runs).encode()))
-
-
-def _runs(folder: Folder) -> Iterator[Run]:
-    for _, step, record in read_records(folder):
-        yield Run(step["command"], recorded_line(step, record), record)
 
 
 def _choose(
@@ -248,27 +251,5 @@ def _choose(
     return chosen if choice["snr"] is None else at_snrs(chosen, parse_snr(choice["snr"]))
 
 
-class _Target:
-    """A file to write, on a disk or in object storage. Its ending names its format."""
-
-    def __init__(
-        self, file: Location | None, out: Location, default: str, kinds: Collection[str]
-    ) -> None:
-        self._location = Folder(out).uri(default) if file is None else os.fspath(file)
-        is_uri = "://" in self._location
-        path, mark, query = self._location.partition("?") if is_uri else (self._location, "", "")
-        parent, slash, self._name = path.rpartition("/")
-        self.kind = PurePosixPath(self._name).suffix.lower().lstrip(".")
-        if self.kind not in kinds:
-            endings = ", ".join(f".{kind}" for kind in kinds)
-            raise SpecError(
-                f"Cannot tell what to write to {path!r}. End --file in one of {endings}."
-            )
-        self._folder = Folder(f"{parent}{slash}{mark}{query}" or ".")
-
-    def write(self, content: bytes) -> str:
-        try:
-            self._folder.write(self._name, content)
-        except RunError as error:
-            raise SpecError(f"{error} Choose another --file.") from error
-        return self._location
+def _output(file: Location | None, out: Location, name: str, kinds: Collection[str]) -> OutputFile:
+    return OutputFile(Folder(out).uri(name) if file is None else file, kinds)

@@ -9,7 +9,7 @@ from mimo.batch.placement import Backend
 from mimo.errors import SpecError
 from mimo.learning.spec import Preset
 from mimo.report.figures.overlays import NOTEBOOK_BER, NOTEBOOK_SNR_DB
-from mimo.report.microsim_text import controls_text
+from mimo.report.microsim_tables import controls_table
 from mimo.report.result import Result, Rows
 from mimo.studies.detection.curves import detect
 from mimo.studies.framework.arguments import RunOptions, Seed
@@ -59,7 +59,7 @@ class Reproduction(Result):
         return "\n".join(
             [
                 "Microsimulation of space-time trellis codes",
-                controls_text(self.microsimulation.evaluation),
+                str(controls_table(self.microsimulation.evaluation)),
                 "",
                 *training,
                 self.detection.title,

@@ -3,6 +3,11 @@
 import pyarrow as pa
 
 from mimo.batch.job import Table
+from mimo.microsim.features import MEASURES
+
+SIDES = ("first", "second")
+# The columns of `Features.measured`, by side and measure.
+MEASURED = [[f"{side}_{measure}" for measure in MEASURES] for side in SIDES]
 
 _NUMBERS = pa.list_(pa.float64())
 
@@ -39,12 +44,7 @@ FEATURES = Table(
         "reference_frames": "int64",
         "channel_real": _NUMBERS,
         "channel_imag": _NUMBERS,
-        "first_noise": "float64",
-        "second_noise": "float64",
-        "first_ber": "float64",
-        "second_ber": "float64",
-        "first_zero_snr_db": "float64",
-        "second_zero_snr_db": "float64",
+        **{name: "float64" for pair in zip(*MEASURED, strict=True) for name in pair},
         "first_spectrum": _NUMBERS,
         "second_spectrum": _NUMBERS,
         "vote": "string",

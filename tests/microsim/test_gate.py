@@ -36,7 +36,7 @@ def labelled_by_pair(pairs):
     rng, pair = np.random.default_rng(0), np.repeat(np.arange(pairs), 8)
     zeros = np.zeros((len(pair), 2))
     codes = rng.normal(size=(pairs, 2, 8))[pair]
-    features = Features(codes, zeros.astype(np.complex64), zeros, zeros, zeros, pair >= 0)
+    features = Features(codes, zeros.astype(np.complex64), np.dstack([zeros] * 3), pair >= 0)
     return features, (rng.random(pairs) < 0.5)[pair], pair
 
 

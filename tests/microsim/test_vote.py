@@ -53,11 +53,11 @@ def test_uncoded_bpsk_matches_its_closed_form():
 
 def test_summaries_and_the_majority_follow_from_the_curves():
     votes = hold_votes(SCOPE, TAROKH, parse_code("2000/0020"), range(30), 0, "test")
-    assert (votes.zero_snr_db[:, 1] == 26).all()  # That code never sends its second bit.
+    assert (votes.measured[:, 1, 2] == 26).all()  # That code never sends its second bit.
     for trial, curves in enumerate(votes.ber):
         zero = [[[*SNR_DB, 26][[*curve, 0].index(0)] for curve in side] for side in curves]
-        assert votes.zero_snr_db[trial] == pytest.approx(np.mean(zero, axis=1))
-        assert votes.mean_ber[trial] == pytest.approx(curves.mean((1, 2)))
+        assert votes.measured[trial, :, 2] == pytest.approx(np.mean(zero, axis=1))
+        assert votes.measured[trial, :, 1] == pytest.approx(curves.mean((1, 2)))
     close = hold_votes(SCOPE, TAROKH, BARO, range(50), 0, "test")
     assert set(close.rounds_won.sum(1)) == {0, 1, 2, 3}
     assert close.first_wins.tolist() == [sorted(rounds)[1] for rounds in close.rounds_won]
@@ -70,7 +70,7 @@ def test_swapping_the_codes_mirrors_every_round_even_a_tied_one():
         other = hold_votes(each, BARO, TAROKH, range(40), 0, "test")
         assert (one.rounds_won != other.rounds_won).all()
         assert np.array_equal(one.ber, other.ber[:, ::-1])
-        assert np.array_equal(one.noise, other.noise[:, ::-1])
+        assert np.array_equal(one.measured, other.measured[:, ::-1])
         assert 0 < one.first_wins.sum() < 40
 
 

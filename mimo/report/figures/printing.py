@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from mimo.errors import SpecError
-from mimo.report.result import format_value
+from mimo.report.table import format_value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

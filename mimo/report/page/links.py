@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from mimo.batch.job import Row
-from mimo.report.analysis import reach, tidy_rows
+from mimo.report.analysis import tidy_rows
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import (
     caveats,
@@ -23,19 +23,21 @@ from mimo.report.figures.overlays import (
     is_notebook_link,
     notebook_overlays,
 )
+from mimo.report.listing import CURVE, needed_snr
 from mimo.report.page.markup import (
-    Column,
     Headline,
     Section,
     folded,
     join,
     notes,
+    number,
     picture,
-    rate,
-    table,
     tag,
+    to_html,
 )
+from mimo.report.result import Rows
 from mimo.report.selection import group, tell_apart
+from mimo.report.table import Column, Estimate
 
 # They bound the time that a large folder takes. The tables always hold every curve.
 MOST_FIGURES, MOST_DRAWN = 8, 12
@@ -43,11 +45,11 @@ MOST_FIGURES, MOST_DRAWN = 8, 12
 CODE_TARGETS: dict[Rate, float] = {"fer": 1e-2, "ber": 1e-3}
 DETECTOR_TARGETS: dict[Rate, float] = {"ber": 1e-3}
 POINT_COLUMNS = (
-    Column("curve", "Curve"),
-    Column("snr_db", "SNR, dB", "g"),
+    CURVE,
+    Column("snr_db", "SNR, dB"),
     Column("frames", "Frames"),
     *(
-        Column(f"{name}{end}", text, rate, name.upper())
+        Column(f"{name}{end}", text, over=name.upper())
         for name in ("fer", "ber")
         for end, text in (("", "estimate"), ("_low", "low"), ("_high", "high"))
     ),
@@ -58,12 +60,12 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
     """Show the newest version of each curve, link by link, the notebook's link first."""
     section = Section(title)
     links = sorted(group(curves, heading).values(), key=lambda same: not is_notebook_link(same[0]))
-    for number, same in enumerate(links):
+    for place, same in enumerate(links):
         names = tell_apart({curve: legend_label(curve) for curve in same if curve.newest})
         first = same[0]
         section.content += [tag("h3", link_of(first)), *notes([f"SNR: {snr_meaning(first)}."])]
         remarks = caveats(names)
-        if number < MOST_FIGURES:
+        if place < MOST_FIGURES:
             section.content.append(_figure(names))
         else:
             remarks.append("This link has no figure here, to keep the page small: use mimo plot.")
@@ -72,11 +74,10 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
         if is_notebook_link(first):
             section.content += _against_notebook(names)
             section.headlines += _headlines(names)
-        section.content += [
-            _needs(names, CODE_TARGETS if is_code(first) else DETECTOR_TARGETS),
-            *notes(remarks),
-            folded("Every point, with its 95% interval", table(tidy_rows(names), POINT_COLUMNS)),
-        ]
+        needs = needed_snr(names, CODE_TARGETS if is_code(first) else DETECTOR_TARGETS, notes=True)
+        points = to_html(Rows(tidy_rows(names), POINT_COLUMNS))
+        section.content += [to_html(needs), *notes(remarks)]
+        section.content.append(folded("Every point, with its 95% interval", points))
     return section
 
 
@@ -96,35 +97,15 @@ def _figure(names: Mapping[Curve, str]) -> str:
     return picture(figure, f"BER and FER against SNR: {link_of(drawn[0])}", " ".join(caption))
 
 
-def _needs(names: Mapping[Curve, str], targets: Mapping[Rate, float]) -> str:
-    rows: list[Row] = [{"curve": name} for name in names.values()]
-    columns = [Column("curve", "Curve")]
-    for kind, target in targets.items():
-        over = f"SNR in dB needed for a {kind.upper()} of {target:g}"
-        for row, curve in zip(rows, names, strict=True):
-            row |= {
-                f"{kind} {key}": cell for key, cell in reach(curve.points, target, kind).items()
-            }
-        columns += [
-            Column(f"{kind} snr_db", "estimate", ".2f", over),
-            Column(f"{kind} snr_db_low", "low", ".2f", over),
-            Column(f"{kind} snr_db_high", "high", ".2f", over),
-            Column(f"{kind} note", "", over=over),
-        ]
-    return table(rows, columns)
-
-
 def _against_notebook(names: Mapping[Curve, str]) -> Iterator[str]:
-    rows: list[dict[str, object]] = [
-        {"curve": name, **_ber_cells(curve)} for curve, name in names.items()
-    ]
+    rows: list[Row] = [{"curve": name, **_ber_cells(curve)} for curve, name in names.items()]
     rows += [
-        {"curve": f"KIT notebook: {name}", "quoted": True}
-        | {str(snr_db): rate(ber) for snr_db, ber in zip(NOTEBOOK_SNR_DB, values, strict=True)}
+        {"curve": f"KIT notebook: {name}", "look": "faint"}
+        | {str(snr_db): Estimate(ber) for snr_db, ber in zip(NOTEBOOK_SNR_DB, values, strict=True)}
         for name, values in NOTEBOOK_BER.items()
     ]
     columns = [Column(str(snr), f"{snr:g} dB", over="Bit error rate") for snr in NOTEBOOK_SNR_DB]
-    yield table(rows, [Column("curve", "Curve"), *columns], lambda row: "faint" * ("quoted" in row))
+    yield to_html(Rows(rows, [CURVE, *columns]))
     for curve, name in names.items():
         if pairs := _beside_notebook(curve):
             below = sum(point["ber_high"] < ber for point, ber in pairs)
@@ -140,14 +121,14 @@ def _against_notebook(names: Mapping[Curve, str]) -> Iterator[str]:
 def _headlines(names: Mapping[Curve, str]) -> Iterator[Headline]:
     for curve in [curve for curve in names if _beside_notebook(curve)][-2:]:
         point, ber = _beside_notebook(curve)[-1]
-        context = ["95% interval: ", rate(point["ber_low"]), " to ", rate(point["ber_high"])]
-        context += [". The notebook's DetNet: ", rate(ber), "."]
-        for rival in names:
-            kind = rival.traits.get("detector")
-            if kind in ("ml", "zf") and (cell := _ber_cells(rival).get(str(point["snr_db"]))):
-                context += [f" {kind.upper()} here: ", cell, "."]
+        context = ["95% interval: ", number(point["ber_low"]), " to ", number(point["ber_high"])]
+        context += [". The notebook's DetNet: ", number(ber), "."]
+        for other in names:
+            kind = other.traits.get("detector")
+            if kind in ("ml", "zf") and (cell := _ber_cells(other).get(str(point["snr_db"]))):
+                context += [f" {kind.upper()} here: ", number(cell), "."]
         subject = f"BER at {point['snr_db']:g} dB of {names[curve]}"
-        yield Headline(subject, _ber_cells(curve)[str(point["snr_db"])], join(*context))
+        yield Headline(subject, number(Estimate.at(point, "ber")), join(*context))
 
 
 def _beside_notebook(curve: Curve) -> list[tuple[Row, float]]:
@@ -158,8 +139,5 @@ def _beside_notebook(curve: Curve) -> list[tuple[Row, float]]:
     return [(each, quoted[each["snr_db"]]) for each in curve.points if each["snr_db"] in quoted]
 
 
-def _ber_cells(curve: Curve) -> dict[str, str]:
-    return {
-        str(each["snr_db"]): rate(each["ber"]) if each["ber"] else join("<", rate(each["ber_high"]))
-        for each in curve.points
-    }
+def _ber_cells(curve: Curve) -> dict[str, Estimate]:
+    return {str(point["snr_db"]): Estimate.at(point, "ber") for point in curve.points}

@@ -2,38 +2,22 @@
 
 import base64
 import html
-import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mimo.report.figures import printing
-from mimo.report.result import format_value
+from mimo.report.result import Rows
+from mimo.report.table import EXPONENT, MISSING, Column, format_value, spans
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MISSING = "\N{EN DASH}"
 LONGEST_UNWRAPPED = 36
 
 
 class Markup(str):
     """Text that is already HTML."""
-
-
-class Column(NamedTuple):
-    """A column of a table.
-
-    Attributes:
-        key: Its name in the rows.
-        spell: A format such as ".2f", or a function of the value. By default, as in a terminal.
-        over: A heading that it shares with its neighbours.
-    """
-
-    key: str
-    heading: str
-    spell: str | Callable[[Any], str] = ""
-    over: str = ""
 
 
 class Headline(NamedTuple):
@@ -92,69 +76,53 @@ def picture(figure: "Figure", description: str, *caption: str) -> Markup:
     return tag("figure", tag("img", src=source, alt=description), tag("figcaption", *caption))
 
 
-def rate(value: float) -> Markup:
-    """An error rate, with its power of ten raised."""
-    mantissa, _, exponent = f"{value:.2e}".partition("e")
-    power = tag("sup", str(int(exponent)).replace("-", "\N{MINUS SIGN}"))
-    return join(mantissa, "\N{MULTIPLICATION SIGN}10", power) if value else join("0")
+def number(value: Any) -> Markup:
+    """An error rate, or a number already written out, with its power of ten raised."""
+    raised = EXPONENT.sub(
+        lambda found: f"{found[1]}\N{MULTIPLICATION SIGN}10<sup>{int(found[2])}</sup>",
+        html.escape(format_value("ber", value)),
+    )
+    return Markup(raised.replace("-", "\N{MINUS SIGN}"))
 
 
-def bar(share: float) -> Markup:
-    """A number from 0 to 1, over a bar of that length."""
-    return tag("span", f"{share:.3f}", class_="bar", style=f"--share:{share:.1%}")
-
-
-def table(
-    rows: Sequence[Mapping[str, Any]],
-    columns: Sequence[Column],
-    kind_of: Callable[[Mapping[str, Any]], str] = lambda _: "",
-) -> Markup:
-    """Lay rows out, without the columns that hold nothing. `kind_of` gives a row's CSS class."""
-    shown = [each for each in columns if not all(_is_missing(row.get(each.key)) for row in rows)]
-    starts = [at for at, each in enumerate(shown) if not at or each.over != shown[at - 1].over]
-    classes = [
-        _text_class(row.get(each.key) for row in rows) + (" apart" if at and at in starts else "")
-        for at, each in enumerate(shown)
+def to_html(table: Rows) -> Markup:
+    """A table between its title and its notes. The key `look` of a row is its CSS class."""
+    columns = table.layout
+    upper = spans(columns)
+    starts = {places[0] for _, places in upper[1:]}
+    styled = [
+        (column, (_text_class(column, table) + " apart" * (at in starts)).strip())
+        for at, column in enumerate(columns)
     ]
-    spans = [
-        tag(
-            "th",
-            shown[start].over,
-            colspan=str(stop - start),
-            class_="over" * bool(shown[start].over),
-        )
-        for start, stop in zip(starts, [*starts[1:], len(shown)], strict=False)
-    ]
-    styled = list(zip(shown, map(str.strip, classes), strict=True))
+    overs = (tag("th", text, colspan=str(len(at)), class_=text and "over") for text, at in upper)
     head = [
-        tag("tr", *spans) if any(each.over for each in shown) else "",
-        tag("tr", *(tag("th", each.heading, class_=kind) for each, kind in styled)),
+        tag("tr", *overs) if upper else "",
+        tag("tr", *(tag("th", column.heading, class_=kind) for column, kind in styled)),
     ]
     body = [
         tag(
             "tr",
-            *(tag("td", _cell(each, row.get(each.key)), class_=kind) for each, kind in styled),
-            class_=kind_of(row),
+            *(tag("td", _cell(column, row), class_=kind) for column, kind in styled),
+            class_=row.get("look", ""),
         )
-        for row in rows
+        for row in table
     ]
-    return tag("div", tag("table", tag("thead", *head), tag("tbody", *body)), class_="scroll")
+    grid = tag("div", tag("table", tag("thead", *head), tag("tbody", *body)), class_="scroll")
+    return join(table.title and tag("h3", table.title), grid, *notes(table.notes))
 
 
-def _text_class(values: Iterable[Any]) -> str:
-    lengths = [len(value) for value in values if type(value) is str]
-    return "" if not lengths else "text" if max(lengths) <= LONGEST_UNWRAPPED else "text long"
+def _text_class(column: Column, table: Rows) -> str:
+    if not column.holds_text(table):
+        return ""
+    return "text long" if max(map(len, map(column.text, table))) > LONGEST_UNWRAPPED else "text"
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
-
-
-def _cell(column: Column, value: Any) -> str:
-    if _is_missing(value):
-        return "" if value == "" else MISSING
-    if callable(column.spell):
-        return column.spell(value)
-    if column.spell:
-        return format(value, column.spell).replace("-", "\N{MINUS SIGN}")
-    return value if isinstance(value, Markup) else format_value(column.key, value)
+def _cell(column: Column, row: Mapping[str, Any]) -> str:
+    value, text = row.get(column.key), column.text(row)
+    if isinstance(value, str):
+        return tag("code", text) if column.look == "code" else text
+    if text == MISSING:
+        return "\N{EN DASH}"
+    if column.look == "bar":
+        return tag("span", text, class_="bar", style=f"--share:{value:.1%}")
+    return number(text)

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from mimo.batch.job import Row
 from mimo.report.comparison import SNR_MEANING
-from mimo.report.page.markup import Column, Section, folded, notes, table, tag
+from mimo.report.page.markup import Section, folded, notes, tag, to_html
+from mimo.report.result import Rows
+from mimo.report.table import Column
 
 MOST_UNFOLDED = 12
 GAIN = "Gain of the first, dB"
@@ -22,13 +24,13 @@ COMPARISON_COLUMNS = (
 )
 RANKING_COLUMNS = (
     *(Column("code", "Code"), Column("generator", "Generator")),
-    *(Column("snr_db", "SNR needed, dB", ".2f"), Column("rival", "Rival")),
+    *(Column("snr_db", "SNR needed, dB", ".2f"), Column("rival", "Second")),
     Column("winner", "Winner"),
     *GAINS,
-    *(Column("provenance", "Provenance"), Column("rival_provenance", "Rival's provenance")),
+    *(Column("provenance", "Provenance"), Column("rival_provenance", "Provenance of the second")),
 )
 RUN_COLUMNS = (
-    Column("line", "Command", lambda line: tag("code", line)),
+    Column("line", "Command", look="code"),
     *(Column("state", "State"), Column("started", "Started, UTC")),
     *(Column("seconds", "Seconds", ",.1f"), Column("backend", "Backend")),
 )
@@ -53,17 +55,17 @@ def design_section(runs: Sequence[Run]) -> Section:
     if results:
         section.content += notes([SNR_MEANING])
     if pairs := [result for _, result in results if isinstance(result, dict)]:
-        section.content += [tag("h3", "Pairs"), table(pairs, COMPARISON_COLUMNS)]
-        section.content += notes(dict.fromkeys(note for pair in pairs for note in pair["notes"]))
+        remarks = list(dict.fromkeys(note for pair in pairs for note in pair["notes"]))
+        section.content.append(to_html(Rows(pairs, COMPARISON_COLUMNS, "Pairs", remarks)))
     for run, result in results:
         if isinstance(result, list):
             roles = (
-                "In each row the first code is the one found, and the second its rival."
+                "In each row the first code is the one found, and the second a published one."
                 if run.command == "sttc search"
                 else "In each row the first code is yours, and the second that of the row."
             )
-            section.content += [tag("h3", tag("code", run.line)), table(result, RANKING_COLUMNS)]
-            section.content += notes([roles])
+            ranking = to_html(Rows(result, RANKING_COLUMNS, notes=[roles]))
+            section.content += [tag("h3", tag("code", run.line)), ranking]
     return section
 
 
@@ -76,7 +78,7 @@ def runs_section(runs: Sequence[Run]) -> Section:
         | {"started": run.record["started"][:19].replace("T", " ")}
         for run in runs
     ]
-    listed = table(rows, RUN_COLUMNS)
+    listed = to_html(Rows(rows, RUN_COLUMNS))
     machines = dict.fromkeys(
         "Driver: {system} on {machine}, {cores} cores.".format_map(row["hardware"]) for row in rows
     )

@@ -8,19 +8,21 @@ from mimo.batch.job import Row
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import read_table
 from mimo.report.figures import printing
-from mimo.report.page.markup import Column, Section, picture, rate, table, tag
+from mimo.report.page.markup import Section, picture, tag, to_html
+from mimo.report.result import Rows
 from mimo.report.selection import group
+from mimo.report.table import Column
 from mimo.tables.training import TRAINING
 
 MOST_FIGURES = 4
 COLUMNS = (
     Column("label", "Model"),
     Column("link", "Link"),
-    Column("model_id", "Id", lambda model_id: tag("code", model_id[:8])),
+    Column("model_id", "Id", ".8", look="code"),
     Column("layer", "Layers"),
     Column("step", "Steps"),
     Column("loss", "weighted loss", ".3g", "Last layer, last step"),
-    Column("ber", "training BER", rate, "Last layer, last step"),
+    Column("ber", "training BER", over="Last layer, last step"),
 )
 
 
@@ -32,7 +34,7 @@ def training_section(folder: Folder) -> Section:
     for log in logs[:MOST_FIGURES]:
         section.content += [tag("h3", f"{log[0]['label']}, on {log[0]['link']}"), _figure(log)]
     if logs:
-        section.content.append(table([log[-1] for log in logs], COLUMNS))
+        section.content.append(to_html(Rows([log[-1] for log in logs], COLUMNS)))
     return section
 
 

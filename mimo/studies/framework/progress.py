@@ -10,7 +10,8 @@ from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import list_shards, stored_table
 from mimo.batch.storage.store import Store
 from mimo.errors import SpecError
-from mimo.report.result import Result, Rows, format_value
+from mimo.report.result import Result, Rows
+from mimo.report.table import format_value
 from mimo.studies.framework import records
 from mimo.studies.framework.arguments import Location
 from mimo.studies.framework.study import EACH_TIME, checked, stop_if_dry_run

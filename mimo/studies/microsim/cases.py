@@ -8,14 +8,14 @@ from mimo.microsim.gate import Gate
 from mimo.microsim.recipe import Pair, case_pairs
 from mimo.microsim.scope import Scope
 from mimo.report.microsim import PUBLISHED, RANDOM, Evaluation, summarise
-from mimo.report.microsim_text import evaluation_text
+from mimo.report.microsim_tables import evaluation_tables, gates_table
 from mimo.report.result import Rows
 from mimo.sttc.catalogue import provenance_notes
 from mimo.sttc.code import Code
 from mimo.studies.framework.arguments import Count, Location, Many, Seed, as_list
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.microsim.baselines import simulate
-from mimo.studies.microsim.gates import GateSource
+from mimo.studies.microsim.gates import GateRequest
 from mimo.studies.microsim.recipes import KINDS, GateOptions, Several
 from mimo.studies.microsim.verdicts import Experiment, VerdictJob
 from mimo.studies.sttc.code_lists import CodeLike, resolve_codes
@@ -37,7 +37,8 @@ class Evaluated(Rows):
         self.evaluation = evaluation
 
     def __str__(self) -> str:
-        return "\n".join([evaluation_text(self.evaluation), *self.notes])
+        tables = [*evaluation_tables(self.evaluation), gates_table(self.evaluation.gates)]
+        return "\n\n".join(map(str, [self.evaluation.setting, *tables, *self.notes]))
 
 
 @study
@@ -67,9 +68,9 @@ def microsim_evaluate(
         seed: Decides every draw, those of the gates included.
     """
     names = [gate] if isinstance(gate, str | PathLike) else dict.fromkeys(gate or KINDS)
-    sources = [GateSource.named(name, champions, frames, seed, options) for name in names]
-    scope = _shared_scope(sources)
-    seen = {code for source in sources for code in source.recipe.codes}
+    requests = [GateRequest.named(name, champions, frames, seed, options) for name in names]
+    scope = _shared_scope(requests)
+    seen = {code for request in requests for code in request.recipe.codes}
     named = _cases(scope, cases, options.get("psk"))
     matches = {
         label: case_pairs(scope, code, pairs, seed, seen)
@@ -78,7 +79,7 @@ def microsim_evaluate(
     example, labels = _example(scope, matches)
 
     engine = active_engine()
-    gates: dict[str, Gate] = {source.recipe.kind: source.obtain() for source in sources}
+    gates: dict[str, Gate] = {request.recipe.kind: request.obtain() for request in requests}
     experiment = Experiment(scope, gates, trials, frames, long_frames, seed)
     codes = sorted({code for case in matches.values() for pair in case for code in pair})
     reference = simulate(scope, [*codes, *example], frames, seed, "test")
@@ -97,9 +98,9 @@ def microsim_evaluate(
     return Evaluated(summarise(relabelled, engine.folder), list(provenance_notes(named)))
 
 
-def _shared_scope(sources: list[GateSource]) -> Scope:
-    first, *others = (source.recipe for source in sources)
-    if len({source.recipe.kind for source in sources}) < len(sources):
+def _shared_scope(requests: list[GateRequest]) -> Scope:
+    first, *others = (request.recipe for request in requests)
+    if len({request.recipe.kind for request in requests}) < len(requests):
         raise SpecError("--gate names two gates of one kind. Evaluate them one after the other.")
     for other in others:
         if other.scope != first.scope:

@@ -21,9 +21,7 @@ from mimo.studies.framework.study import active_engine, study
 from mimo.studies.microsim.baselines import VERSION, Factors, simulate
 from mimo.studies.microsim.recipes import CHAMPIONS, KINDS, GateOptions, make_recipe
 from mimo.studies.sttc.code_lists import CodeLike
-from mimo.tables.microsim import FEATURES
-
-SIDES = ("first", "second")
+from mimo.tables.microsim import FEATURES, MEASURED, SIDES
 
 
 @study
@@ -109,9 +107,7 @@ class FeatureJob(Job):
         for index, side in enumerate(SIDES):
             columns[side] = repeated([str(pair[index]) for pair in pairs])
             columns[f"{side}_spectrum"] = _lists(repeated([spectra[pair[index]] for pair in pairs]))
-            columns[f"{side}_noise"] = joined("noise")[:, index]
-            columns[f"{side}_ber"] = joined("mean_ber")[:, index]
-            columns[f"{side}_zero_snr_db"] = joined("zero_snr_db")[:, index]
+            columns |= zip(MEASURED[index], joined("measured")[:, index].T, strict=True)
         constants = {
             "psk": scope.psk,
             "rx": scope.rx,
@@ -135,9 +131,6 @@ def read_features(recipe: Recipe, rows: pa.Table) -> Features:
     def numbers(name: str) -> NDArray[np.float64]:
         return np.reshape(rows[name].combine_chunks().flatten().to_numpy(), (len(rows), -1))
 
-    def both(name: str) -> NDArray[np.float64]:
-        return np.stack([rows[f"{side}_{name}"].to_numpy() for side in SIDES], axis=1)
-
     if recipe.kind == "paper":
         entries = {str(code): recipe.scope.entries(code).ravel() for code in recipe.codes}
         codes = [np.array([entries[text] for text in rows[side].to_pylist()]) for side in SIDES]
@@ -146,9 +139,7 @@ def read_features(recipe: Recipe, rows: pa.Table) -> Features:
     return Features(
         codes=np.stack(codes, axis=1, dtype=np.float64),
         channel=(numbers("channel_real") + 1j * numbers("channel_imag")).astype(np.complex64),
-        noise=both("noise"),
-        mean_ber=both("ber"),
-        zero_snr_db=both("zero_snr_db"),
+        measured=np.moveaxis([[rows[name].to_numpy() for name in side] for side in MEASURED], 2, 0),
         first_wins=rows["vote"].to_numpy() == "first",
     )
 

@@ -11,7 +11,7 @@ from mimo.batch.storage.folder import read_file
 from mimo.errors import MissingModel, SpecError
 from mimo.microsim.gate import Gate, fit_gate
 from mimo.microsim.recipe import Kind, Recipe
-from mimo.report.microsim_text import gates_text
+from mimo.report.microsim_tables import gates_table
 from mimo.report.result import Result
 from mimo.studies.framework.arguments import Count, Location, Many, Seed
 from mimo.studies.framework.study import active_engine, study
@@ -49,7 +49,7 @@ class FittedGate(Result):
 
     def __str__(self) -> str:
         kept = f"\nKept in {self.model}" if self.model else ""
-        return f"A gate for {self.scope}\n{gates_text([asdict(self)])}{kept}"
+        return f"{gates_table([asdict(self)])}{kept}"
 
 
 @study
@@ -70,13 +70,13 @@ def microsim_fit(
         seed: Decides every draw, the split and the first weights.
     """
     recipe = make_recipe(gate, champions, frames, seed, options)
-    row = _row(GateSource(recipe).obtain())
+    row = _row(GateRequest(recipe).obtain())
     model = active_engine().folder.uri(_file(recipe)) if options.get("out") else None
     return FittedGate(model, **row)
 
 
 @dataclass(frozen=True)
-class GateSource:
+class GateRequest:
     """A gate that a command needs. Its recipe can be checked against before anything is fitted."""
 
     recipe: Recipe
@@ -85,7 +85,7 @@ class GateSource:
     @classmethod
     def named(
         cls, name: Location, champions: object, frames: int, seed: int, options: GateOptions
-    ) -> "GateSource":
+    ) -> "GateRequest":
         """Understand --gate: a kind of gate, which the other flags describe, or a gate's file."""
         text = os.fspath(name)
         for kind in KINDS:

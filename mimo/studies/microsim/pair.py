@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from mimo.microsim.competition import first_wins
-from mimo.report.result import Result, format_value
+from mimo.report.result import Result
+from mimo.report.table import format_value
 from mimo.sttc.catalogue import provenance_notes
 from mimo.studies.framework.arguments import Count, Location, Many, Seed
 from mimo.studies.framework.study import study
 from mimo.studies.microsim.baselines import simulate
-from mimo.studies.microsim.gates import GateSource
+from mimo.studies.microsim.gates import GateRequest
 from mimo.studies.microsim.recipes import GateOptions, Several
 from mimo.studies.sttc.code_lists import CodeLike, resolve_code
 
@@ -74,15 +75,15 @@ def microsim_compare(
 
     Args:
         first: A name, or a generator.
-        second: Its rival.
+        second: The code to compare it with.
         gate: symmetric, paper, or a gate's file, which brings its link along.
         champions: The codes that the gate is fitted on (default tarokh-4 and baro-4).
         trials: The most channels to try. If the gate accepts none, the pair is simulated.
         frames: Iterations of that simulation, and of those that label the gate's dataset.
         seed: Decides every draw, the gate's included. To keep one gate, name its file.
     """
-    source = GateSource.named(gate, champions, frames, seed, options)
-    scope, kind = source.recipe.scope, source.recipe.kind
+    request = GateRequest.named(gate, champions, frames, seed, options)
+    scope, kind = request.recipe.scope, request.recipe.kind
     labels, codes = zip(
         *(resolve_code(code, options.get("psk")) for code in (first, second)), strict=True
     )
@@ -91,7 +92,7 @@ def microsim_compare(
     about = labels[0], labels[1], str(scope), notes
     if a == b:
         return Judgement("tie", 0, kind, *about)
-    fitted = source.obtain()
+    fitted = request.obtain()
 
     from mimo.microsim.judges import judge_by_gate
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
-from mimo.microsim.recipe import RIVALS, Kind, Recipe
+from mimo.microsim.recipe import EARLIER_MET, Kind, Recipe
 from mimo.microsim.scope import Scope
 from mimo.studies.framework.arguments import RunOptions, Snr
 from mimo.studies.sttc.code_lists import Psk, resolve_codes
@@ -56,7 +56,7 @@ def make_recipe(
     codes = tuple(sorted({scope.admit(code) for code in named.values()}))
     opponents, channels = options.get("opponents") or 100, options.get("channels") or 100
     recipe = Recipe(kind, scope, codes, opponents, channels, frames, seed)
-    meetings = 1 if kind == "paper" else 1 + RIVALS
+    meetings = 1 if kind == "paper" else 1 + EARLIER_MET
     if (rows := len(codes) * opponents * max(channels, meetings * recipe.votes)) > MOST_ROWS:
         raise SpecError(
             f"{len(codes)} champions x {opponents:,} opponents x {channels:,} channels make "

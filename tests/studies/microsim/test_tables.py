@@ -10,7 +10,7 @@ from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import read_table, write_shard
 from mimo.microsim.competition import compete, factors
 from mimo.report.microsim import read_evaluations, read_gates
-from mimo.report.microsim_text import evaluation_text
+from mimo.report.microsim_tables import evaluation_tables
 from mimo.studies.microsim.cases import microsim_evaluate
 from mimo.tables.microsim import VERDICTS
 
@@ -75,7 +75,7 @@ def test_an_unfinished_evaluation_has_gaps_not_zeros(evaluated):
     assert (chen["pairs"], chen["microsim"], chen["paper_improvement"]) == (3, None, None)
     assert mean["microsim"] is None
     assert evaluation.gates == evaluation.examples == []
-    assert "chen-4" in evaluation_text(evaluation)
+    assert "chen-4" in str(evaluation_tables(evaluation)[0])
 
 
 def test_seeds_are_kept_apart(evaluated, small):
