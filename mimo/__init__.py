@@ -1,6 +1,6 @@
 """Monte Carlo studies of MIMO radio links.
 
-Each command has a twin here, named like it: `mimo sttc simulate` is `mimo.sttc_simulate`.
+Each command is a function here: `mimo sttc simulate` is `mimo.sttc_simulate`.
 Names are imported on first use, so `import mimo` costs nothing.
 """
 

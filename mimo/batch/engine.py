@@ -158,7 +158,7 @@ class Engine:
         if self.dry_run:
             raise WorkLeft(work)
         if not self.has_worked:
-            self._stores.require_writable()
+            self.folder.require_writable()
             self.has_worked = True
             self.on_progress()
 

@@ -2,8 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,7 @@ class Table:
         sums: The columns that add over a point's rows, besides `frames` and `seconds`. Lists add
             element by element, to NumPy arrays.
         version: The format version. A change of columns needs a new one.
+        upgrades: For each earlier version, a function from its rows to those of the next.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Table:
     key: tuple[str, ...] = ("curve_id", "snr_db")
     sums: tuple[str, ...] = ()
     version: int = 1
+    upgrades: Mapping[int, Callable[[pa.Table], pa.Table]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.name.isidentifier() or self.name[0] == "_" or self.name in ("models", "runs"):

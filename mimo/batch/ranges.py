@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 
 import pyarrow as pa
 
@@ -24,6 +25,11 @@ def join(ranges: Iterable[range]) -> list[range]:
         else:
             joined.append(piece)
     return joined
+
+
+def overlap(joined: list[range]) -> bool:
+    """Whether two ranges that `join` returned share a trial."""
+    return any(one.stop > other.start for one, other in pairwise(joined))
 
 
 def gaps(stored: Iterable[range], frames: int) -> list[range]:

@@ -12,7 +12,6 @@ import typer
 
 from mimo import __version__
 from mimo.cli.slips import refuse_slips
-from mimo.cli.startup import spare_pandas
 from mimo.errors import RunError, SpecError
 from mimo.studies.commands import COMMANDS, GROUPS
 
@@ -78,8 +77,6 @@ def _options(
 
 def _command(twin: Callable[..., Any]) -> Callable[..., None]:
     from mimo.cli import flags
-
-    spare_pandas()
 
     def command(as_json: bool, **given: Any) -> None:
         arguments = {name: value for name, value in given.items() if value not in (None, [])}

@@ -2,22 +2,20 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 
 class Command(NamedTuple):
-    """Where a command's Python twin lives, and its line in the help."""
+    """Where a command's Python function lives, and its line in the help."""
 
     module: str
     function: str
     summary: str
 
     def load(self) -> Callable[..., Any]:
-        """Import the twin."""
-        twin: Callable[..., Any] = getattr(
-            import_module(f"mimo.studies.{self.module}"), self.function
-        )
-        return twin
+        """Import the function."""
+        module = import_module(f"mimo.studies.{self.module}")
+        return cast(Callable[..., Any], getattr(module, self.function))
 
 
 GROUPS = {

@@ -36,19 +36,6 @@ def test_no_command_imports_anything_heavy_before_it_runs():
     assert not imported & HEAVY
 
 
-def test_a_command_works_without_importing_pandas_but_still_can():
-    script = """
-import sys, pyarrow
-from mimo.cli.main import main
-try:
-    main("sttc simulate tarokh-4 --frames 10".split())
-except SystemExit as end:
-    assert (end.code, "pandas" in sys.modules) == (0, False)
-assert pyarrow.table({"a": [7]}).to_pandas().a[0] == 7
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
 def test_type_checkers_see_exactly_the_names_that_python_does():
     declared = re.findall(r"from (\S+) import \w+ as (\w+)", Path(mimo.__file__).read_text())
     assert sorted(name for _, name in declared) == dir(mimo)

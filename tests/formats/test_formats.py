@@ -5,7 +5,6 @@
 
 import json
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
@@ -16,14 +15,9 @@ import mimo
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import read_table
 from mimo.microsim.gate import Gate
+from mimo.tables.declared import BUILT_IN as TABLES
 
 HERE = Path(__file__).parent
-TABLES = {
-    table.name: table
-    for module in (Path(mimo.__file__).parent / "tables").glob("[a-z]*.py")
-    for table in vars(import_module(f"mimo.tables.{module.stem}")).values()
-    if isinstance(table, mimo.Table)
-}
 
 
 @pytest.fixture(params=sorted(HERE.glob("version-*")), ids=lambda path: path.name)

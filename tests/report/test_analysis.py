@@ -162,7 +162,7 @@ def test_a_damaged_shard_is_reported_and_the_rest_is_read(results, cli):
 def test_frames_stored_twice_are_refused(results):
     results.code()
     results.code(start=999)
-    with pytest.raises(SpecError, match="both hold trial 999"):
+    with pytest.raises(SpecError, match="hold some trials .* twice"):
         mimo.load()
 
 

@@ -62,7 +62,7 @@ class Folder:
         self.location = os.fspath(location)
         self.filesystem, self.root = _locate(location)
         self.is_local = isinstance(self.filesystem, fs.LocalFileSystem)
-        self._rides_out_outages = False
+        self._is_writable = False
         self._failing_since: float | None = None
 
     def uri(self, name: str = "") -> str:
@@ -124,6 +124,8 @@ class Folder:
 
     def require_writable(self) -> None:
         """Create the folder, or refuse it before any work is done."""
+        if self._is_writable:
+            return
         probe = f".probe-{secrets.token_hex(8)}"
         try:
             if self.is_local:
@@ -134,8 +136,7 @@ class Folder:
             raise SpecError(
                 f"Cannot write to {self.location}: {_reason(error)}. Choose another --out."
             ) from error
-        # From here on a failure is no mistake in the name or the credentials.
-        self._rides_out_outages = not self.is_local
+        self._is_writable = True  # From here on a failure is no mistake in the name or the keys.
 
     def _write_object(self, name: str, content: bytes) -> None:
         """An object appears only when its upload is complete."""
@@ -163,7 +164,7 @@ class Folder:
                 result = operation()
             except OSError as error:
                 problem = f"Cannot {action} {self.uri(name)}: {_reason(error)}."
-                if not self._rides_out_outages or isinstance(error, FileNotFoundError):
+                if self.is_local or not self._is_writable or isinstance(error, FileNotFoundError):
                     raise RunError(problem) from error
                 if (since := self._failing_since) is None:
                     since = self._failing_since = time.monotonic()

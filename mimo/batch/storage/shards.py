@@ -3,15 +3,14 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from mimo.batch.job import METADATA_KEY, Point, Table
-from mimo.batch.ranges import Coverage, coverage, join
+from mimo.batch.job import METADATA_KEY, Table
+from mimo.batch.ranges import Coverage, coverage, join, overlap
 from mimo.batch.storage.folder import Folder
 from mimo.errors import SpecError
 
@@ -36,21 +35,26 @@ def list_shards(folder: Folder, table: str) -> list[fs.FileInfo]:
     return [entry for entry in folder.files(table) if entry.extension == "parquet"]
 
 
-def read_shard(folder: Folder, table: Table, name: str) -> pa.Table:
-    """Read one file, refusing it unless it has exactly the table's format."""
+def read_shard(folder: Folder, table: Table, name: str, *, rewrite: bool = False) -> pa.Table:
+    """Read one file in the table's format. `rewrite` replaces an earlier version's file by that."""
     path = f"{table.name}/{name}"
     rows = _parse(folder, path)
     version = _declaration(folder, path, rows).version
-    if version != table.version:
+    steps = range(version, table.version)
+    if version > table.version or not table.upgrades.keys() >= set(steps):
         raise SpecError(
             f"{folder.uri(path)} has format version {version}, but this program uses version "
-            f"{table.version}. Use the newer program, or choose another --out."
+            f"{table.version}. Use the program that wrote it, or choose another --out."
         )
-    if not rows.schema.equals(table.schema):
+    for step in steps:
+        rows = table.upgrades[step](rows)
+    if not (rows := table.conform(rows) if steps else rows).schema.equals(table.schema):
         raise SpecError(
             f"{folder.uri(path)} has other columns than the table {table.name!r} now declares. "
             "Give the table another name, or choose another --out."
         )
+    if steps and rewrite:
+        write_shard(folder, table, name, rows)
     return rows
 
 
@@ -90,8 +94,7 @@ def read_shards(folder: Folder, table: Table, *, skip_damaged: bool = False) -> 
             for point, ranges in coverage(table, rows).items():
                 covered[point] = join(covered[point] + ranges)
         yield rows
-    if any(one.stop > other.start for each in covered.values() for one, other in pairwise(each)):
-        refuse_overlaps(folder, table, {name: coverage(table, read(name)) for name in names})
+    refuse_overlaps(folder, table, covered)
 
 
 def _bundled(shards: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -112,19 +115,15 @@ def read_table(folder: Folder, table: Table) -> pa.Table:
     return pa.concat_tables([table.schema.empty_table(), *read_shards(folder, table)])
 
 
-def refuse_overlaps(folder: Folder, table: Table, covered: Mapping[str, Coverage]) -> None:
-    """Raise if two files hold the same trial of a point: sums would count it twice."""
-    pieces: dict[Point, list[tuple[int, int, str]]] = defaultdict(list)
-    for name, points in covered.items():
-        for point, ranges in points.items():
-            pieces[point] += [(trials.start, trials.stop, name) for trials in ranges]
-    for point, spans in pieces.items():
-        for (_, stop, one), (start, _, other) in pairwise(sorted(spans)):
-            if start < stop:
-                raise SpecError(
-                    f"{one} and {other} in {folder.uri(table.name)} both hold trial {start} of "
-                    f"{point}. Remove one of the two; the next run computes whatever is missing."
-                )
+def refuse_overlaps(folder: Folder, table: Table, covered: Coverage) -> None:
+    """Raise if a trial of a point is stored twice: sums would count it twice."""
+    if point := next((point for point, ranges in covered.items() if overlap(ranges)), None):
+        names = [entry.base_name for entry in list_shards(folder, table.name)]
+        holders = [n for n in names if point in table.points_of(read_shard(folder, table, n))]
+        raise SpecError(
+            f"{' and '.join(holders)} in {folder.uri(table.name)} hold some trials of {point} "
+            "twice. Remove the copies; the next run computes whatever is missing."
+        )
 
 
 def _parse(folder: Folder, path: str) -> pa.Table:

@@ -40,7 +40,6 @@ class _Buffer:
 
     name: str = field(default_factory=_shard_name)
     outcomes: list[Outcome] = field(default_factory=list)
-    covered: Coverage = field(default_factory=lambda: defaultdict(list))
     size: int = 0
 
 
@@ -57,12 +56,12 @@ class Store:
         """
         self.folder, self.table, self._confirm = folder, table, confirm
         self._buffer = _Buffer()
-        self._covered = dict(self._survey())
+        self._ranges: Coverage = defaultdict(list)
         self._holders: dict[Point, list[str]] = defaultdict(list)
-        for name, covered in self._covered.items():
+        for name, covered in self._survey():
+            for point, ranges in covered.items():
+                self._ranges[point] += ranges
             self._index(name, covered)
-        # Our own shards' ranges are joined, or a long run's would fill the memory.
-        self._written: Coverage = {}
 
     @property
     def buffered_bytes(self) -> int:
@@ -71,21 +70,13 @@ class Store:
 
     def stored(self, points: Collection[Point]) -> Coverage:
         """The trials held for each of these points."""
-        found: Coverage = {point: [] for point in points}
-        relevant = {
-            name: {point: covered[point] for point in covered.keys() & found.keys()}
-            for name in self._shards_with(points)
-            if (covered := self._covered.get(name))
-        }
-        refuse_overlaps(self.folder, self.table, relevant)
-        for covered in (*relevant.values(), self._written, self._buffer.covered):
-            for point in covered.keys() & found.keys():
-                found[point] += covered[point]
+        found = {point: join(self._ranges.get(point, ())) for point in points}
+        refuse_overlaps(self.folder, self.table, found)
         return found
 
     def rows_with(self, points: Set[Point]) -> Iterator[pa.Table]:
         """Yield, one at a time, the shards that hold any of these points."""
-        names = self._shards_with(points)
+        names = sorted({name for point in points for name in self._holders.get(point, ())})
         yield from self.folder.map(lambda name: read_shard(self.folder, self.table, name), names)
         held = [
             rows for task, rows, _ in self._buffer.outcomes if not points.isdisjoint(task.points)
@@ -98,7 +89,7 @@ class Store:
         self._buffer.outcomes.append(outcome)
         self._buffer.size += outcome.rows.get_total_buffer_size()
         for point in outcome.task.points:
-            self._buffer.covered[point].append(outcome.task.trials)
+            self._ranges[point].append(outcome.task.trials)
 
     def flush(self) -> None:
         """Write the held rows as one shard."""
@@ -107,17 +98,13 @@ class Store:
             self._confirm()
             rows = pa.concat_tables(outcome.rows for outcome in buffer.outcomes).combine_chunks()
             write_shard(self.folder, self.table, buffer.name, rows)
-            self._index(buffer.name, buffer.covered)
+            self._index(buffer.name, {p for task, _, _ in buffer.outcomes for p in task.points})
             self._buffer = _Buffer()
-            for point, ranges in buffer.covered.items():
-                self._written[point] = join([*self._written.get(point, []), *ranges])
 
-    def _index(self, name: str, covered: Coverage) -> None:
-        for point in covered:
+    def _index(self, name: str, points: Collection[Point]) -> None:
+        for point in points:
             self._holders[point].append(name)
-
-    def _shards_with(self, points: Collection[Point]) -> list[str]:
-        return sorted({name for point in points for name in self._holders.get(point, ())})
+            self._ranges[point] = join(self._ranges[point])  # Or a long run's fill the memory.
 
     def _survey(self) -> Iterator[tuple[str, Coverage]]:
         if len(_remembered) > REMEMBERED_SHARDS:
@@ -136,10 +123,11 @@ class Store:
 
     def _examine(self, entry: fs.FileInfo) -> Coverage | None:
         """What a shard covers, or None if it is damaged."""
-        identity = (self.table, entry.path, entry.size, entry.mtime_ns)
+        writes = self._confirm is not None
+        identity = (self.table, entry.path, entry.size, entry.mtime_ns, writes)
         if identity not in _remembered:
-            try:
-                rows = read_shard(self.folder, self.table, entry.base_name)
+            try:  # Other programs misread a folder of mixed versions, so a writer leaves none.
+                rows = read_shard(self.folder, self.table, entry.base_name, rewrite=writes)
             except DamagedShard:
                 return None
             _remembered[identity] = coverage(self.table, rows)

@@ -19,23 +19,16 @@ class Stores:
         self.folder, self.dry_run = folder, dry_run
         self._open: dict[str, Store] = {}
         self._locks = ExitStack()
-        self._is_writable = False
 
     def open(self, table: Table) -> Store:
         """The store of a table."""
         if table.name not in self._open:
             confirm = None
             if not self.dry_run:
-                self.require_writable()
+                self.folder.require_writable()
                 confirm = self._locks.enter_context(sole_writer(self.folder, table.name))
             self._open[table.name] = Store(self.folder, table, confirm)
         return self._open[table.name]
-
-    def require_writable(self) -> None:
-        """Try the folder, once."""
-        if not self._is_writable:
-            self.folder.require_writable()
-            self._is_writable = True
 
     def flush(self) -> None:
         """Write all rows that are still in memory."""

@@ -7,7 +7,7 @@ from datetime import datetime
 from mimo.batch.job import Row
 from mimo.batch.ranges import gaps
 from mimo.batch.storage.folder import Folder
-from mimo.batch.storage.shards import list_shards, stored_table
+from mimo.batch.storage.shards import list_shards
 from mimo.batch.storage.store import Store
 from mimo.errors import SpecError
 from mimo.report.result import Result, Rows
@@ -16,6 +16,7 @@ from mimo.studies.framework import records
 from mimo.studies.framework.arguments import Location
 from mimo.studies.framework.study import EACH_TIME, checked, stop_if_dry_run
 from mimo.studies.framework.study_steps import Step, needs_python, recorded_line
+from mimo.tables.declared import declared_table
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def status(*, out: Location = "results") -> Status:
             tables.append(
                 {"table": name, "files": len(shards), "megabytes": size, "last_written": written}
             )
-            if (table := stored_table(folder, name)) and table.key:
+            if (table := declared_table(folder, name)) and table.key:
                 stores[name] = Store(folder, table, confirm=None)
     return Status(tables, sorted(_runs(folder, stores), key=lambda run: run["started"]))
 
