@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mimo.report.table import MISSING, Column, text_table
+from mimo.report.table import Column, text_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +72,7 @@ class Rows(Result, list[dict[str, Any]]):
         return [
             Column(each, each) if isinstance(each, str) else each
             for each in self.columns
-            if isinstance(each, str) or any(each.text(row) not in ("", MISSING) for row in self)
+            if isinstance(each, str) or not all(each.is_blank(row) for row in self)
         ]
 
     def to_json(self) -> Any:

@@ -55,6 +55,10 @@ class Column(NamedTuple):
         plain = format_value(self.key, value)
         return format(value, self.spec) if self.spec and plain != MISSING else plain
 
+    def is_blank(self, row: Mapping[str, Any]) -> bool:
+        """Whether a row has nothing for it. NaN is something: a figure that was not found."""
+        return row.get(self.key) in (None, "")
+
     def holds_text(self, rows: Records) -> bool:
         """Text is set to the left, and numbers to the right."""
         return any(isinstance(row.get(self.key), str) for row in rows)

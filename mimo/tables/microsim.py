@@ -6,8 +6,7 @@ from mimo.batch.job import Table
 from mimo.microsim.features import MEASURES
 
 SIDES = ("first", "second")
-# The columns of `Features.measured`, by side and measure.
-MEASURED = [[f"{side}_{measure}" for measure in MEASURES] for side in SIDES]
+MEASURED = [f"{side}_{measure}" for measure in MEASURES for side in SIDES]
 
 _NUMBERS = pa.list_(pa.float64())
 
@@ -44,7 +43,7 @@ FEATURES = Table(
         "reference_frames": "int64",
         "channel_real": _NUMBERS,
         "channel_imag": _NUMBERS,
-        **{name: "float64" for pair in zip(*MEASURED, strict=True) for name in pair},
+        **dict.fromkeys(MEASURED, "float64"),
         "first_spectrum": _NUMBERS,
         "second_spectrum": _NUMBERS,
         "vote": "string",

@@ -70,12 +70,10 @@ def styled() -> Iterator[None]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph")
         yield
-    messages = dict.fromkeys(str(warning.message) for warning in caught)
-    if any(message.startswith("Glyph") for message in messages):
-        log.warning("The figure's fonts lack some letters of a label. Give another with --label.")
-    for message in messages:
-        if not message.startswith("Glyph"):
-            log.warning("%s", message)
+    no_glyph = "The figure's fonts lack some letters of a label. Give another with --label."
+    texts = (str(warning.message) for warning in caught)
+    for text in dict.fromkeys(no_glyph if text.startswith("Glyph") else text for text in texts):
+        log.warning("%s", text)
 
 
 def new_figure(panels: int, width: float, height: float) -> tuple["Figure", list["Axes"]]:

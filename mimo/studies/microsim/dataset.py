@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
-from typing import Any, Unpack
+from functools import cache, cached_property
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mimo.batch.job import Job, Point
+from mimo.batch.job import Job, Point, Row
 from mimo.link.snr import format_snr
 from mimo.microsim.competition import first_wins
 from mimo.microsim.features import Features
@@ -21,7 +21,7 @@ from mimo.studies.framework.study import active_engine, study
 from mimo.studies.microsim.baselines import VERSION, Factors, simulate
 from mimo.studies.microsim.recipes import CHAMPIONS, KINDS, GateOptions, make_recipe
 from mimo.studies.sttc.code_lists import CodeLike
-from mimo.tables.microsim import FEATURES, MEASURED, SIDES
+from mimo.tables.microsim import FEATURES, MEASURED, SIDES, verdict_name
 
 
 @study
@@ -77,46 +77,27 @@ class FeatureJob(Job):
     def points(self) -> Sequence[Point]:
         return list(self.pairs)
 
-    def run(self, points: Sequence[Point], trials: range) -> pa.Table:
+    def run(self, points: Sequence[Point], trials: range) -> list[Row]:
         from mimo.microsim.spectrum import distance_spectrum
         from mimo.microsim.vote import hold_votes
 
-        scope, seed, count = self.recipe.scope, self.recipe.seed, len(trials)
-        pairs = [self.pairs[point] for point in points]
-        votes = [hold_votes(scope, *pair, trials, seed, "train") for pair in pairs]
-        spectra = {code: distance_spectrum(scope, code) for code in set().union(*pairs)}
-
-        def joined(name: str) -> NDArray[Any]:
-            return np.concatenate([getattr(each, name) for each in votes])
-
-        def repeated(per_pair: Sequence[Any]) -> NDArray[Any]:
-            return np.repeat(per_pair, count, axis=0)
-
-        vote = joined("first_wins")
-        reference = repeated([first_wins(*pair, self.simulated, seed) for pair in pairs])
-        channel = joined("channel").reshape(len(vote), -1)
-        columns = {
-            "pair_id": repeated([pair_id for (pair_id,) in points]),
-            "start": np.tile(trials, len(pairs)),
-            "channel_real": _lists(channel.real),
-            "channel_imag": _lists(channel.imag),
-            "vote": np.where(vote, *SIDES),
-            "reference": np.where(reference, *SIDES),
-            "agrees": vote == reference,
-        }
-        for index, side in enumerate(SIDES):
-            columns[side] = repeated([str(pair[index]) for pair in pairs])
-            columns[f"{side}_spectrum"] = _lists(repeated([spectra[pair[index]] for pair in pairs]))
-            columns |= zip(MEASURED[index], joined("measured")[:, index].T, strict=True)
-        constants = {
-            "psk": scope.psk,
-            "rx": scope.rx,
-            "snr": format_snr(scope.snr_db),
-            "seed": seed,
-            "reference_frames": self.recipe.frames,
-            "frames": 1,
-        }
-        return pa.table(columns | {name: pa.repeat(v, len(vote)) for name, v in constants.items()})
+        scope, seed, rows = self.recipe.scope, self.recipe.seed, []
+        spectrum = cache(lambda code: distance_spectrum(scope, code).tolist())
+        setting = {"psk": scope.psk, "rx": scope.rx, "snr": format_snr(scope.snr_db), "seed": seed}
+        setting |= {"reference_frames": self.recipe.frames, "frames": 1}
+        for point in points:
+            pair = self.pairs[point]
+            votes = hold_votes(scope, *pair, trials, seed, "train")
+            reference = verdict_name(first_wins(*pair, self.simulated, seed))
+            shared: Row = setting | {"pair_id": point[0], "reference": reference}
+            for side, code in zip(SIDES, pair, strict=True):
+                shared |= {side: str(code), f"{side}_spectrum": spectrum(code)}
+            for at, vote in enumerate(map(verdict_name, votes.first_wins)):
+                h = votes.channel[at].ravel()
+                row = shared | {"start": trials[at], "vote": vote, "agrees": vote == reference}
+                row |= {"channel_real": h.real.tolist(), "channel_imag": h.imag.tolist()}
+                rows.append(row | dict(zip(MEASURED, votes.measured[at].T.flat, strict=True)))
+        return rows
 
 
 def feature_rows(recipe: Recipe) -> pa.Table:
@@ -139,10 +120,6 @@ def read_features(recipe: Recipe, rows: pa.Table) -> Features:
     return Features(
         codes=np.stack(codes, axis=1, dtype=np.float64),
         channel=(numbers("channel_real") + 1j * numbers("channel_imag")).astype(np.complex64),
-        measured=np.moveaxis([[rows[name].to_numpy() for name in side] for side in MEASURED], 2, 0),
+        measured=np.column_stack([rows[name] for name in MEASURED]).reshape(len(rows), -1, 2).mT,
         first_wins=rows["vote"].to_numpy() == "first",
     )
-
-
-def _lists(matrix: NDArray[Any]) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
