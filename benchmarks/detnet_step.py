@@ -40,7 +40,7 @@ class PlainLayer(nn.Module):
 
 
 def plain_stepper(spec, device):
-    width, size = 1 if spec.architecture.tied else K, spec.recipe.batch
+    width, size = 1 if spec.architecture.tied else K, spec.hyperparameters.batch
     layers = nn.ModuleList(PlainLayer(width) for _ in range(spec.architecture.layers)).to(device)
     if sum(each.numel() for each in layers.parameters()) != spec.architecture.parameters:
         raise SystemExit("The two networks differ in size.")
@@ -53,14 +53,14 @@ def plain_stepper(spec, device):
         variance = h.square().sum((1, 2)) / (K * snr)
         noise = variance.sqrt()[:, None, None] * torch.randn(size, 1, N, device=device)
         gram, matched = h.mT @ h, ((sent[:, None] @ h.mT + noise) @ h)[:, 0]
-        yardstick = variance
-        if spec.recipe.yardstick == "zf":
-            yardstick = (sent - torch.linalg.solve(gram, matched)).square().mean(1)
+        normalizer = variance
+        if spec.hyperparameters.normalizer == "zf":
+            normalizer = (sent - torch.linalg.solve(gram, matched)).square().mean(1)
         matched = matched.view(-1, width)
         x, v, loss = torch.zeros_like(matched), matched.new_zeros(len(matched), 2 * width), 0
         for k, layer in enumerate(layers, 1):
             x, v = layer(gram, matched, x, v)
-            loss += math.log(k) * ((sent - x.view(-1, K)).square().mean(1) / yardstick).mean()
+            loss += math.log(k) * ((sent - x.view(-1, K)).square().mean(1) / normalizer).mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
@@ -90,7 +90,7 @@ def main(presets):
     print(f"torch {torch.__version__} on {torch.cuda.get_device_name() if gpu else 'one CPU core'}")
     print("preset   plain ms   ours ms  ratio  our first step s")
     for preset in presets:
-        spec = TrainingSpec.of(preset, NAMED_LINKS["detnet"])
+        spec = TrainingSpec.of(f"detnet-{preset}", NAMED_LINKS["detnet"])
         steppers = plain_stepper(spec, device), our_stepper(spec, device)
         steppers[0]()
         first = seconds_of_one(steppers[1], wait)

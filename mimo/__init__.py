@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mimo.batch.job import Job as Job
     from mimo.batch.job import Table as Table
     from mimo.learning.networks.detnet import DetNet as DetNet
-    from mimo.learning.spec import Architecture as Architecture
+    from mimo.learning.networks.detnet_architecture import Architecture as Architecture
     from mimo.link.spec import Link as Link
     from mimo.report.analysis import load as load
     from mimo.report.analysis import required_snr as required_snr
@@ -58,7 +58,7 @@ else:
         "count_table": "tables.counts",
         "Link": "link.spec",
         "DetNet": "learning.networks.detnet",
-        "Architecture": "learning.spec",
+        "Architecture": "learning.networks.detnet_architecture",
         "load_model": "studies.training.models",
     }
     __all__ = ["RunError", "SpecError", *_MODULES]

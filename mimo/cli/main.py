@@ -75,14 +75,14 @@ def _options(
     pass
 
 
-def _command(twin: Callable[..., Any]) -> Callable[..., None]:
+def _command(study: Callable[..., Any]) -> Callable[..., None]:
     from mimo.cli import flags
 
     def command(as_json: bool, **given: Any) -> None:
         arguments = {name: value for name, value in given.items() if value not in (None, [])}
         try:
             with _notices_on_stderr(), redirect_stdout(sys.stderr):  # A plug-in may print.
-                result = twin(**arguments)
+                result = study(**arguments)
         except SpecError as error:
             _exit(2, f"error: {error}")
         except RunError as error:
@@ -91,8 +91,8 @@ def _command(twin: Callable[..., Any]) -> Callable[..., None]:
             _exit(130, f"Interrupted. {RESUME}")
         typer.echo(json.dumps(result.to_json(), indent=2) if as_json else str(result))
 
-    signature = flags.signature(twin)
-    command.__doc__ = flags.description(twin)
+    signature = flags.signature(study)
+    command.__doc__ = flags.description(study)
     command.__signature__ = signature  # type: ignore[attr-defined]
     command.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
     return command

@@ -20,6 +20,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
+from mimo.kernels.allocator import keep_freed_memory
+
 # Four AVX2 registers a value: enough to hide latency and to share each table look-up.
 WIDTH = 32
 
@@ -27,9 +29,7 @@ Lanes = Any
 Floats = NDArray[np.float32]
 Words = NDArray[np.int32]
 
-# Freeing one large block teaches glibc to keep freed memory of up to that size. Otherwise each
-# batch's arrays are handed back to the system, and faulting them in again doubles the run time.
-np.empty(30 * 2**20, np.uint8)
+keep_freed_memory()
 
 
 def allocate(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:

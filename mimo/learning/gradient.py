@@ -1,25 +1,20 @@
-"""DetNet's loss and its gradient: eager on a CPU, compiled and captured on a GPU.
-
-The loss is the sum over layers k of log(k) times the batch mean of |x - x_k|^2 / yardstick.
-"""
+"""A network's loss and its gradient: eager on a CPU, compiled and captured on a GPU."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from types import FunctionType
 
 import torch
 from torch import Tensor
 
-from mimo.learning.networks.detnet import DetNet, Layer, layer
+from mimo.learning.network import Estimate, Network
 from mimo.link.batches import Batch
 
 # Where H'H is singular, this leaves zero forcing's error in the directions that H does pass. On the
-# notebook's link it moves the yardstick by about 0.1%.
+# notebook's link it moves that error by about 0.1%.
 RIDGE = 1e-4
 WARM_UP_STEPS = 3
 
-Gradient = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+Gradient = Callable[..., Tensor]
 
 
 def zero_forcing_error(batch: Batch) -> Tensor:
@@ -36,38 +31,16 @@ def zero_forcing_error(batch: Batch) -> Tensor:
     return error.square().mean((1, 2)).maximum(batch.noise_variance / 10)
 
 
-def layer_losses(estimates: Tensor, sent: Tensor, yardstick: Tensor) -> Tensor:
-    """Return each layer's term of the loss.
+def gradient(network: Network, by_layer: Estimate, *inputs: Tensor) -> Tensor:
+    """Return the gradient of all parameters as one vector, with the loss as a last entry.
 
     Args:
-        estimates: Shape (layers, batch, K).
-        sent: Shape (batch, K).
-        yardstick: A squared error for one unknown of each vector, shape (batch,).
+        by_layer: The network's method of that name, or its compiled form.
+        inputs: H'H, H'y, the noise variance, the levels sent and the loss's normalizer.
     """
-    depths = torch.arange(1, len(estimates) + 1, device=estimates.device)
-    errors = (estimates.mT - sent.T.contiguous()).square().mean(1)
-    return depths.log() * (errors / yardstick).mean(1)
-
-
-def gradient(
-    network: DetNet,
-    gram: Tensor,
-    matched: Tensor,
-    sent: Tensor,
-    yardstick: Tensor,
-    layer: Layer = layer,
-) -> Tensor:
-    """Return the gradient of all parameters as one vector, with the loss as a last entry."""
-    loss = layer_losses(network.by_layer(gram, matched, layer), sent, yardstick).sum()
-    parts = torch.autograd.grad(loss, list(network.parameters()))
+    loss = network.layer_losses(by_layer(*inputs[:3]), *inputs[3:]).sum()
+    parts = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
     return torch.cat([part.flatten() for part in (*parts, loss.detach())])
-
-
-def compiled_layer(backend: str = "inductor") -> Layer:
-    """Return `layer`, to be compiled on its first call for exactly that call's shapes."""
-    # Torch refuses a ninth version of one piece of code, so each network compiles a copy.
-    copy = FunctionType(layer.__code__.replace(), layer.__globals__)
-    return torch.compile(copy, backend=backend, fullgraph=True, dynamic=False)
 
 
 class CapturedGradient:
@@ -79,10 +52,8 @@ class CapturedGradient:
     are a few dozen launches, which the host issues while the graph runs.
     """
 
-    def __init__(self, network: DetNet, compiled: bool) -> None:
-        self._gradient = partial(gradient, network, layer=compiled_layer() if compiled else layer)
-        # The tied form's products are too small to gain from tensor cores.
-        self._precision = "highest" if network.architecture.tied else "high"
+    def __init__(self, gradient: Gradient, tensor_cores: bool) -> None:
+        self._gradient, self._precision = gradient, "high" if tensor_cores else "highest"
         self._graph = torch.cuda.CUDAGraph()
         self._inputs: list[Tensor] = []
 

@@ -1,4 +1,4 @@
-"""A trained DetNet as a value, and as a file that loads without unpickling and without torch.
+"""A trained network as a value, and as a file that loads without unpickling and without torch.
 
 The file is a NumPy .npz archive: `header` (JSON text with the format version and the spec), the
 weights under their names, and the training log. A checkpoint adds Adam's `moments`.
@@ -7,8 +7,7 @@ weights under their names, and the training log. A checkpoint adds Adam's `momen
 import io
 import json
 import logging
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,9 +20,7 @@ from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
-    from mimo.learning.networks.detnet import DetNet
+    from mimo.learning.network import Network
 
 FORMAT_VERSION = 1
 
@@ -59,50 +56,46 @@ class Model:
         return self.spec.link
 
     @property
+    def kind(self) -> str:
+        """The network's name without its preset, for the `detector` column."""
+        return self.spec.network.partition("-")[0]
+
+    @property
     def label(self) -> str:
         """The name for tables and plots."""
-        return self.spec.label
+        return self.spec.listing.label
 
     @property
     def settings(self) -> dict[str, Any]:
         """What to store beside its counts."""
         spec = self.spec
         origin = {"preset": spec.preset, "model_id": spec.model_id, "steps": self.step}
-        return origin | asdict(spec.architecture)
+        return {**origin, **vars(spec.architecture)}
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that changes its decisions."""
         weights = (self.weights[name].tobytes() for name in sorted(self.weights))
-        return fingerprint(asdict(self.spec.architecture), *weights)
+        return fingerprint(vars(self.spec.architecture), *weights)
 
     def check(self, link: Link) -> None:
         """Refuse other antennas or another constellation. Another channel model is only noted."""
         own = self.link
         if (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation):
             raise SpecError(
-                f"This DetNet was trained for {own}, and cannot serve {link}. Drop the link's "
+                f"This model was trained for {own}, and cannot serve {link}. Drop the link's "
                 "flags, or give the same ones to `mimo detnet train`."
             )
         if link.for_part("train") != own:
-            log.warning("This DetNet was trained for %s, and is being tested on %s.", own, link)
+            log.warning("This model was trained for %s, and is being tested on %s.", own, link)
 
-    def network(self) -> "DetNet":
+    def network(self) -> "Network":
         """Build the torch module, on the CPU."""
         import torch
 
-        from mimo.learning.networks.detnet import DetNet
-
-        network = DetNet(self.spec.architecture, torch.Generator())
+        network = self.spec.untrained()
         network.load_state_dict({name: torch.tensor(each) for name, each in self.weights.items()})
         return network
-
-    def detector(
-        self, link: Link, device: str
-    ) -> Callable[["Tensor", "Tensor", "Tensor"], "Tensor"]:
-        """Return a function from H'H, H'y and the noise variance to estimates, batch axis first."""
-        estimate = self.network().to(device).frozen()
-        return lambda gram, matched, noise_variance: estimate(gram, matched)
 
     def to_bytes(self) -> bytes:
         """Return the model's file."""
@@ -126,9 +119,10 @@ class Model:
         """Read a model's file. `name` is what messages call it."""
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-                header = json.loads(archive["header"].item())
+                arrays = dict(archive)
+                header = json.loads(arrays.pop("header").item())
                 if (version := header["format_version"]) == FORMAT_VERSION:
-                    return cls._parse(header, dict(archive))
+                    return cls._parse(header, arrays)
         except Exception as error:  # zipfile and NumPy meet broken bytes with a dozen kinds.
             raise DamagedModel(
                 f"'{name}' is damaged, or is not a model from `mimo detnet train`. Copy it again, "
@@ -142,10 +136,10 @@ class Model:
     @classmethod
     def _parse(cls, header: dict[str, Any], arrays: dict[str, Floats]) -> "Model":
         spec = TrainingSpec.from_json(header["spec"])
-        shapes = spec.architecture.weight_shapes()
-        for name, shape in shapes.items():
-            if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
-                raise ValueError(f"{name} should hold finite numbers, in the shape {shape}.")
-        weights = {name: arrays[name] for name in shapes}
-        history = dict(zip(header["logged_steps"], arrays["history"], strict=True))
-        return cls(spec, header["step"], header["seconds"], weights, history, arrays.get("moments"))
+        history = dict(zip(header["logged_steps"], arrays.pop("history"), strict=True))
+        moments = arrays.pop("moments", None)
+        shapes = {name: each.shape for name, each in arrays.items() if np.isfinite(each).all()}
+        expected = getattr(spec.architecture, "weight_shapes", shapes.copy)()
+        if shapes != expected or len(shapes) < len(arrays):
+            raise ValueError(f"The weights should be finite, and have the shapes {expected}.")
+        return cls(spec, header["step"], header["seconds"], arrays, history, moments)

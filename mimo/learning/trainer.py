@@ -1,4 +1,4 @@
-"""DetNet's one training loop, for a single process or for each worker of a process group."""
+"""The one training loop, of any network, for one process or each worker of a process group."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,19 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
-from torch.optim.adam import adam
 
 from mimo.errors import RunError
-from mimo.learning.gradient import (
-    CapturedGradient,
-    Gradient,
-    gradient,
-    layer_losses,
-    zero_forcing_error,
-)
+from mimo.kernels.allocator import keep_freed_memory
+from mimo.learning.gradient import CapturedGradient, Gradient, gradient, zero_forcing_error
 from mimo.learning.model import Floats, Model
-from mimo.learning.networks.detnet import DetNet
-from mimo.learning.spec import Architecture, TrainingSpec
+from mimo.learning.spec import TrainingSpec
 from mimo.link.batches import Batches
 from mimo.stats.draws import block_key
 
@@ -32,6 +25,7 @@ GPU_STEPS_UNSEEN = 25  # Reading the loss makes the host wait for the device.
 CACHED_GRAM_ENTRIES = 1_000_000
 MOST_ACTIVATIONS = 100_000_000
 WORTH_COMPILING = 200_000  # Layers times steps. A shorter run ends before compiling has paid.
+ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
 class NonFiniteLoss(RunError):
@@ -58,31 +52,34 @@ class Trainer:
         workers: int = 1,
     ) -> None:
         self.spec, self.rank, self.workers = spec, rank, workers
-        # Freeing one large block teaches glibc to keep smaller ones, rather than to hand them back
-        # and fault them in again at every step, which costs a fifth of the time on a CPU.
-        torch.empty(30 << 20, dtype=torch.uint8)
+        keep_freed_memory()
         self.step, self.seconds = (resume.step, resume.seconds) if resume else (0, 0.0)
         self.history = dict(resume.history) if resume else {}
-        start = torch.Generator().manual_seed(self._seed(0, "weights"))
-        self.network = resume.network() if resume else DetNet(spec.architecture, start)
-        self.device = self.network.to(device).t.device
+        self.network = resume.network() if resume else spec.untrained(self._seed(0, "weights"))
 
         # The parameters become views of one vector: one all-reduce and one Adam kernel a step.
-        self._weights = parameters_to_vector(self.network.parameters()).detach()
+        self._weights = parameters_to_vector(self.network.to(device).parameters()).detach()
         vector_to_parameters(self._weights, self.network.parameters())
+        self.device = self._weights.device
         self._moments = [torch.zeros_like(self._weights) for _ in range(2)]
         if resume and resume.moments is not None:
             self._moments = [torch.tensor(each, device=self.device) for each in resume.moments]
-        self._updates = torch.tensor(float(self.step), device=self.device)
+        self._adam = torch.optim.Adam([self._weights], fused=True)
+        state = [self._weights.new_tensor(self.step), *self._moments]
+        self._adam.state[self._weights] = dict(zip(ADAM_STATE, state, strict=True))
 
         self._batches = Batches(spec.link, self.device)
         self._generator = torch.Generator(self.device)
-        self._share = len(range(rank, spec.recipe.batch, workers))
-        self._gradient: Gradient = partial(gradient, self.network)
-        self._piece = _vectors_at_once(spec.architecture)
+        self._share = len(range(rank, spec.hyperparameters.batch, workers))
+        self._gradient: Gradient = partial(gradient, self.network, self.network.by_layer)
+        # On a CPU, keep H'H in the cache, and keep the memory from growing with the batch.
+        cached = CACHED_GRAM_ENTRIES // spec.link.dimensions**2
+        self._piece = max(min(cached, MOST_ACTIVATIONS // self.network.activations), 16)
         if self.device.type == "cuda":  # A graph has one shape, so the share stays in one piece.
-            compiled = spec.architecture.layers * spec.recipe.steps >= WORTH_COMPILING
-            self._gradient = CapturedGradient(self.network, compiled)
+            layers = getattr(spec.architecture, "layers", 1)
+            if layers * spec.hyperparameters.steps >= WORTH_COMPILING:
+                self._gradient = partial(gradient, self.network, self.network.compiled())
+            self._gradient = CapturedGradient(self._gradient, spec.listing.large)
             self._piece = max(self._piece, self._share)
 
     def run(
@@ -95,7 +92,7 @@ class Trainer:
         Raises:
             NonFiniteLoss: On all workers at once. Every checkpoint so far gave a finite loss.
         """
-        steps, leads = self.spec.recipe.steps, self.rank == 0
+        steps, leads = self.spec.hyperparameters.steps, self.rank == 0
         logged = range(0, steps, max(steps // MOST_LOGGED_INTERVALS, LEAST_LOGGED_INTERVAL))
         unseen = GPU_STEPS_UNSEEN if self.device.type == "cuda" else 1
         due = time.monotonic()
@@ -124,41 +121,30 @@ class Trainer:
         """Return this step's gradient and loss over the whole batch, as `gradient` does."""
         total = self._weights.new_zeros(len(self._weights) + 1)
         for size, inputs in self._draw(self._share, self.step, f"{self.rank} of {self.workers}"):
-            total.add_(self._gradient(*inputs), alpha=size / self.spec.recipe.batch)
+            total.add_(self._gradient(*inputs), alpha=size / self.spec.hyperparameters.batch)
         if self.workers > 1:
             torch.distributed.all_reduce(total)
         return total
 
     def update(self, gradient: Tensor) -> None:
-        """Take one step of Adam."""
-        recipe, (mean, square) = self.spec.recipe, self._moments
-        if recipe.clip:
-            gradient = gradient / (gradient.norm() / recipe.clip).clamp(min=1)
-        # The function, since the class imports torch's compiler, which takes seconds.
-        adam(
-            *([self._weights], [gradient], [mean], [square], [], [self._updates]),
-            fused=True,
-            lr=recipe.rate_at(self.step),
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            weight_decay=0.0,
-            amsgrad=False,
-            maximize=False,
-        )
+        """Take one step of Adam (Kingma and Ba, 2015)."""
+        if clip := self.spec.hyperparameters.clip:
+            gradient = gradient / (gradient.norm() / clip).clamp(min=1)
+        self._weights.grad = gradient
+        self._adam.param_groups[0]["lr"] = self.spec.hyperparameters.rate_at(self.step)
+        self._adam.step()
         self.step += 1
 
     @torch.no_grad()
     def measure(self) -> Floats:
         """Return each layer's loss and BER, shape (2, layers), on vectors never trained on."""
-        link = self.spec.link
-        sums = self._weights.new_zeros(2, self.spec.architecture.layers)
-        for size, (gram, matched, sent, yardstick) in self._draw(LOGGED_VECTORS, 0, "log"):
-            estimates = self.network.by_layer(gram, matched)
-            sums[0] += layer_losses(estimates, sent, yardstick) * size
+        link, sums = self.spec.link, []
+        for size, (*inputs, sent, normalizer) in self._draw(LOGGED_VECTORS, 0, "log"):
+            estimates = self.network.by_layer(*inputs)
+            losses = self.network.layer_losses(estimates, sent, normalizer)
             wrong = link.constellation.bit_errors(estimates.mT, sent.T.contiguous())
-            sums[1] += wrong.sum((1, 2)) / link.bits
-        return (sums / LOGGED_VECTORS).cpu().numpy()
+            sums.append(torch.stack([losses * size, wrong.sum((1, 2)) / link.bits]))
+        return (torch.stack(sums).sum(0) / LOGGED_VECTORS).cpu().numpy()
 
     def _draw(self, count: int, block: int, stream: str) -> Iterator[tuple[int, list[Tensor]]]:
         """Yield vectors in nearly equal pieces."""
@@ -169,27 +155,22 @@ class Trainer:
             size = len(range(piece, count, pieces))
             snr_db = low + (high - low) * torch.rand(size, generator=generator, device=self.device)
             batch = self._batches.draw(snr_db, generator)
-            by_zf = self.spec.recipe.yardstick == "zf"
-            yardstick = zero_forcing_error(batch) if by_zf else batch.noise_variance
-            yield size, [batch.gram, batch.matched, batch.sent, yardstick]
+            by_zf = self.spec.hyperparameters.normalizer == "zf"
+            normalizer = zero_forcing_error(batch) if by_zf else batch.noise_variance
+            yield size, [batch.gram, batch.matched, batch.noise_variance, batch.sent, normalizer]
 
     def _seed(self, block: int, stream: str) -> int:
         return int(block_key(self.spec.seed, self.spec.link.key, "train", block, stream)[0])
 
     def _require_finite(self, total: Tensor) -> None:
         if not total.isfinite().all():
+            rate = self.spec.hyperparameters.learning_rate
             raise NonFiniteLoss(
                 f"The loss or its gradient was no longer finite by step {self.step:,}. Use a "
-                f"--learning-rate below {self.spec.recipe.learning_rate:g}, or fewer --layers."
+                f"--learning-rate below {rate:g}, or fewer --layers."
             )
 
     def _model(self, moments: Floats | None = None) -> Model:
         state = self.network.state_dict()
         weights = {name: each.cpu().numpy().copy() for name, each in state.items()}
         return Model(self.spec, self.step, self.seconds, weights, dict(self.history), moments)
-
-
-def _vectors_at_once(shape: Architecture) -> int:
-    """On a CPU, keep H'H in the cache, and keep the memory from growing with the batch."""
-    activations = shape.layers * shape.unknowns * (shape.hidden_width + 2 * shape.state_width + 6)
-    return max(min(CACHED_GRAM_ENTRIES // shape.unknowns**2, MOST_ACTIVATIONS // activations), 16)

@@ -3,11 +3,10 @@
 import logging
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Unpack
+from typing import Any, Unpack
 
 from mimo.batch.placement import Backend
 from mimo.errors import SpecError
-from mimo.learning.spec import Preset
 from mimo.report.figures.overlays import NOTEBOOK_BER, NOTEBOOK_SNR_DB
 from mimo.report.microsim_tables import controls_table
 from mimo.report.result import Result, Rows
@@ -98,7 +97,7 @@ def reproduce(  # type: ignore[misc]  # Of the shared options, only the default 
 def _reproduce(
     *, full: bool, seed: Seed, **_: Unpack[RunOptions]
 ) -> tuple[Rows, Evaluated, list[TrainedModel], Rows]:
-    presets: list[Preset] = ["shared", "lecture"] if full else ["shared"]
+    presets: list[Any] = ["shared", "lecture"] if full else ["shared"]
     vectors = NOTEBOOK_VECTORS if full else VECTORS
     if not (engine := active_engine()).dry_run:
         engine.folder.require_writable()
@@ -117,11 +116,12 @@ def _reproduce(
     return codes, microsimulation, models, detection
 
 
-def _announce_duration(presets: list[Preset], vectors: int) -> None:
+def _announce_duration(presets: list[str], vectors: int) -> None:
     from mimo.studies.training.duration import estimate_seconds
 
     tests = vectors * len(NOTEBOOK_SNR_DB)
-    training, testing = map(sum, zip(*(estimate_seconds(p, tests) for p in presets), strict=True))
+    estimates = [estimate_seconds(f"detnet-{preset}", tests) for preset in presets]
+    training, testing = map(sum, zip(*estimates, strict=True))
     log.info(
         "From nothing, on this machine, DetNet takes about %s to train and %s to test (h:mm:ss). "
         "Ctrl-C keeps what is done.",

@@ -44,14 +44,14 @@ def test_type_checkers_see_exactly_the_names_that_python_does():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_flag_has_help_and_a_python_twin(cli, name):
-    twin = COMMANDS[name].load()
-    assert getattr(mimo, twin.__name__) is twin
-    assert twin.__name__ in mimo.__all__
+def test_every_flag_has_help_and_a_python_function(cli, name):
+    function = COMMANDS[name].load()
+    assert getattr(mimo, function.__name__) is function
+    assert function.__name__ in mimo.__all__
     assert cli(*name.split(), "--help").exit_code == 0
-    declared = flags.signature(twin).parameters
+    declared = flags.signature(function).parameters
     assert [
-        key for key in parameters(twin) if not declared[key].annotation.__metadata__[0].help
+        key for key in parameters(function) if not declared[key].annotation.__metadata__[0].help
     ] == []
 
 
@@ -109,7 +109,7 @@ def test_each_snr_flag_counts_and_close_points_print_apart(cli):
     assert re.findall(r"baro-4 +(\S+)", printed) == ["10.001", "10.002"]
 
 
-def test_json_is_the_twins_result(cli):
+def test_json_is_the_functions_result(cli):
     printed = cli("sttc", "simulate", "2013/2201", "--snr", "-2:2:2", "--frames", "1e2", "--json")
     rows = json.loads(printed.stdout)
     assert rows == mimo.sttc_simulate("2013/2201", snr=[-2, 0, 2], frames=100, out=None).to_json()

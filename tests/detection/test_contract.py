@@ -10,6 +10,7 @@ import pytest
 import mimo
 from mimo.detection.chain import Chain
 from mimo.detection.classical.baselines import BASELINES
+from mimo.detection.detector import Decision
 from mimo.detection.reception import Reception
 from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.dice import draw_block
@@ -62,13 +63,38 @@ def link_of(matrix, modulation="16qam"):
     return Link(tx, rx, modulation, "file", channels=ChannelSet.of(matrix.reshape(-1, rx, tx)))
 
 
+def excess(detector, snr_db, link=LINK, device=None, frames=640):
+    """Its BER over that of LMMSE on the same draws, which leaves little room for chance."""
+    ours, lmmse = (ber(d, snr_db, link, device, frames) for d in (detector, BASELINES["lmmse"]()))
+    return ours / lmmse
+
+
 @pytest.mark.parametrize("name", EVERY)
 def test_errors_fall_from_guessing_to_none(detectors, name):
-    curve = [ber(detectors[name], snr_db) for snr_db in (-100.0, -10.0, 5.0, 60.0, 100.0)]
-    assert 0.47 < curve[0] < 0.53
-    assert 0.43 > curve[1] > 0.15 > curve[2]
-    # The matched filter ignores interference; AMP and a short training leave a floor.
-    assert max(curve[3:]) <= {"mf": 0.12, "amp": 0.005, "detnet": 0.02}.get(name, 0)
+    assert 0.47 < ber(detectors[name], -100.0) < 0.53
+    # The matched filter ignores interference; AMP and a short training may leave a floor.
+    floor = {"mf": 0.12, "amp": 0.005, "detnet": 0.002}.get(name, 0)
+    assert max(ber(detectors[name], snr_db) for snr_db in (60.0, 100.0)) <= floor
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_where_noise_dominates_all_are_close_to_lmmse(detectors, name):
+    for snr_db, margin in (-10.0, 0.04), (-3.0, 0.12 if name == "mf" else 0.06):
+        assert excess(detectors[name], snr_db) == pytest.approx(1, abs=margin)
+
+
+@pytest.mark.parametrize("name", ["sic", "amp", "ep", "kbest", "ml", "detnet"])
+def test_a_nonlinear_detector_beats_lmmse(detectors, name):
+    assert excess(detectors[name], 10.0, frames=6400) < 0.9
+
+
+@pytest.mark.parametrize("fault", [lambda x: 0.6 * x, lambda x: x * (np.arange(6) > 0)[:, None]])
+def test_those_margins_catch_a_wrong_scale_and_a_dead_output(fault):
+    class Faulty(BASELINES["lmmse"]):
+        def decide(self, reception):
+            return Decision(fault(super().decide(reception).estimates))
+
+    assert excess(Faulty(), -3.0) > 1.06
 
 
 @pytest.mark.filterwarnings("error")
@@ -80,8 +106,8 @@ def test_a_singular_channel_costs_only_the_streams_that_it_hides(detectors, name
     devices = [None, "cpu"] if name in ON_TENSORS else [None]
     for mixing, hidden in [(np.diag([1, 0, 1]), 1), ([[1, 1, 0], [0, 0, 0], [0, 0, 1]], 2)]:
         for device in devices:
-            rate = ber(detectors[name], snr_db, link_of(basis @ mixing), device, frames=320)
-            assert rate < (0.5 if snr_db < 0 or name == "detnet" else 0.55 * hidden / 3)
+            case = detectors[name], snr_db, link_of(basis @ mixing), device, 320
+            assert excess(*case) < 1.06 if snr_db < 0 else ber(*case) < 0.55 * hidden / 3
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -124,6 +150,7 @@ def test_shared_inputs_are_left_as_they_were(detectors, name):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", [name for name in BASELINES if name != "zf"])
 def test_more_streams_than_antennas(detectors, name):
-    for snr_db in (-10.0, 30.0, 60.0, 100.0):
-        rate = ber(detectors[name], snr_db, Link(4, 2))
-        assert rate < (0.01 if name in ("kbest", "ml") and snr_db > 0 else 0.45)
+    assert excess(detectors[name], -10.0, Link(4, 2)) == pytest.approx(1, abs=0.04)
+    for snr_db in (30.0, 60.0, 100.0):
+        most = {"mf": 1.4, "lmmse": 1, "kbest": 0.05, "ml": 0.05}.get(name, 0.75)
+        assert excess(detectors[name], snr_db, Link(4, 2)) <= most

@@ -1,5 +1,7 @@
 """DetNet on a real GPU. `make test-gpu` runs these, and without a GPU they are skipped."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -17,14 +19,22 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is 
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(("preset", "tolerance"), [("shared", 1e-3), ("lecture", 2e-2)])
 def test_the_captured_gradient_is_the_eager_one(preset, tolerance, compiled):
-    spec = TrainingSpec.of(preset, Link(8, 16, "16qam"), layers=6)
+    spec = TrainingSpec.of(f"detnet-{preset}", Link(8, 16, "16qam"), layers=6)
     trainer, batches = Trainer(spec, device="cuda"), Batches(spec.link, "cuda")
-    captured = CapturedGradient(trainer.network, compiled)
+    network = trainer.network
+    by_layer = network.compiled() if compiled else network.by_layer
+    captured = CapturedGradient(partial(gradient, network, by_layer), spec.listing.large)
     generator = torch.Generator("cuda").manual_seed(0)
     for _ in range(3):
         batch = batches.draw(torch.full((2000,), 15.0, device="cuda"), generator)
-        inputs = batch.gram, batch.matched, batch.sent, zero_forcing_error(batch)
-        found, expected = captured(*inputs), gradient(trainer.network, *inputs)
+        inputs = (
+            batch.gram,
+            batch.matched,
+            batch.noise_variance,
+            batch.sent,
+            zero_forcing_error(batch),
+        )
+        found, expected = captured(*inputs), gradient(network, network.by_layer, *inputs)
         assert (found - expected)[:-1].norm() < tolerance * expected[:-1].norm()
         trainer.update(expected[:-1])
     assert torch.get_float32_matmul_precision() == "highest"
@@ -32,7 +42,9 @@ def test_the_captured_gradient_is_the_eager_one(preset, tolerance, compiled):
 
 @pytest.mark.parametrize("preset", ["shared", "lecture"])
 def test_a_step_never_waits_for_the_device(preset):
-    trainer = Trainer(TrainingSpec.of(preset, NAMED_LINKS["detnet"], layers=4), device="cuda")
+    trainer = Trainer(
+        TrainingSpec.of(f"detnet-{preset}", NAMED_LINKS["detnet"], layers=4), device="cuda"
+    )
     trainer.next_gradient()  # The capture itself does.
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -8,14 +8,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from mimo.learning.gradient import (
-    CapturedGradient,
-    compiled_layer,
-    gradient,
-    zero_forcing_error,
-)
+from mimo.learning.gradient import CapturedGradient, gradient, zero_forcing_error
 from mimo.learning.networks.detnet import DetNet
-from mimo.learning.spec import Architecture, TrainingSpec
+from mimo.learning.networks.detnet_architecture import Architecture
+from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
 from mimo.link.batches import Batch, Batches
 from mimo.link.spec import Link
@@ -63,9 +59,9 @@ def tape(monkeypatch):
 
 @pytest.mark.parametrize(("preset", "precision"), [("lecture", "high"), ("shared", "highest")])
 def test_a_replayed_step_sees_new_batches_and_new_weights(tape, preset, precision):
-    spec = TrainingSpec.of(preset, LINK, layers=3, batch=32)
+    spec = TrainingSpec.of(f"detnet-{preset}", LINK, layers=3, batch=32)
     eager, captured = Trainer(spec), Trainer(spec)
-    captured._gradient = CapturedGradient(captured.network, compiled=False)
+    captured._gradient = CapturedGradient(captured._gradient, spec.listing.large)
 
     for _ in range(5):
         expected, found = eager.next_gradient(), captured.next_gradient()
@@ -84,7 +80,15 @@ def test_the_step_reads_no_value_on_the_host(tied):
     batch = Batch(*(each.to("meta") for each in drawn))
     network = DetNet(Architecture(4, levels=4, layers=3, tied=tied)).to("meta")
 
-    total = gradient(network, batch.gram, batch.matched, batch.sent, zero_forcing_error(batch))
+    total = gradient(
+        network,
+        network.by_layer,
+        batch.gram,
+        batch.matched,
+        batch.noise_variance,
+        batch.sent,
+        zero_forcing_error(batch),
+    )
 
     assert total.shape == (network.architecture.parameters + 1,)
 
@@ -93,15 +97,15 @@ def test_the_layer_compiles_whole_and_never_again_after_one_pass():
     """A compilation during the capture would break it."""
     network = DetNet(Architecture(4, levels=4, layers=4, residual=0.5, tied=False))
     batch = Batches(LINK).draw(torch.full((8,), 10.0), torch.Generator().manual_seed(0))
-    inputs = batch.gram, batch.matched, batch.sent, batch.noise_variance
-    compiled = compiled_layer("aot_eager")
+    inputs = batch.gram, batch.matched, batch.noise_variance, batch.sent, batch.noise_variance
+    compiled = network.compiled("aot_eager")
 
     # Two versions serve all layers: the first one's x and v need no gradient.
     with torch._dynamo.config.patch(recompile_limit=2):
-        gradient(network, *inputs, compiled)
+        gradient(network, compiled, *inputs)
         with torch.compiler.set_stance("fail_on_recompile"):
-            found = gradient(network, *inputs, compiled)
+            found = gradient(network, compiled, *inputs)
         with torch.no_grad():  # Another network starts its own count.
-            network.by_layer(batch.gram[:4], batch.matched[:4], compiled_layer("eager"))
+            network.compiled("eager")(batch.gram[:4], batch.matched[:4])
 
-    torch.testing.assert_close(found, gradient(network, *inputs))
+    torch.testing.assert_close(found, gradient(network, network.by_layer, *inputs))

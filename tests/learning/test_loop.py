@@ -1,10 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
+import mimo
 from mimo.learning import trainer as detnet_training
+from mimo.learning.hyperparameters import Hyperparameters
 from mimo.learning.model import Model
-from mimo.learning.spec import Recipe, TrainingSpec
+from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
 from mimo.link.spec import Link
 
@@ -12,7 +16,7 @@ LINK = Link(2, 6)
 
 
 def test_updates_are_torchs_adam_with_clipping():
-    spec = TrainingSpec.of("shared", LINK, layers=3, batch=32, steps=20)
+    spec = TrainingSpec.of("detnet-shared", LINK, layers=3, batch=32, steps=20)
     trainer = Trainer(spec)
     weights = torch.cat([each.flatten() for each in trainer.network.parameters()]).detach()
     optimizer = torch.optim.Adam([weights])
@@ -21,7 +25,7 @@ def test_updates_are_torchs_adam_with_clipping():
         gradient = trainer.next_gradient()[:-1]
         weights.grad = gradient.clone()
         assert torch.nn.utils.clip_grad_norm_(weights, 1.0) > 1
-        optimizer.param_groups[0]["lr"] = spec.recipe.rate_at(step)
+        optimizer.param_groups[0]["lr"] = spec.hyperparameters.rate_at(step)
         optimizer.step()
         trainer.update(gradient)
 
@@ -30,7 +34,7 @@ def test_updates_are_torchs_adam_with_clipping():
 
 
 def test_cosine_schedule_warms_up_and_decays():
-    rates = [Recipe().rate_at(step) for step in range(1000)]
+    rates = [Hyperparameters().rate_at(step) for step in range(1000)]
     assert np.argmax(rates) == 29
     assert rates[500] == pytest.approx(0.01)
     assert 0 < rates[-1] < 1e-6
@@ -39,7 +43,7 @@ def test_cosine_schedule_warms_up_and_decays():
 def test_a_resumed_run_ends_with_the_same_weights_and_log(monkeypatch):
     monkeypatch.setattr(detnet_training, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(detnet_training, "CHECKPOINT_SHARE", float("inf"))
-    spec, files = TrainingSpec.of("shared", LINK, layers=3, batch=32, steps=60), []
+    spec, files = TrainingSpec.of("detnet-shared", LINK, layers=3, batch=32, steps=60), []
     whole = Trainer(spec).run(on_checkpoint=lambda model: files.append(model.to_bytes()))
 
     resumed = Trainer(spec, Model.from_bytes(files[33], "checkpoint")).run()
@@ -51,7 +55,7 @@ def test_a_resumed_run_ends_with_the_same_weights_and_log(monkeypatch):
 
 def test_workers_draw_different_shares_of_one_batch(monkeypatch):
     monkeypatch.setattr(torch.distributed, "all_reduce", lambda total: None)
-    spec = TrainingSpec.of("lecture", Link(8, 32), layers=2, batch=20_000)
+    spec = TrainingSpec.of("detnet-lecture", Link(8, 32), layers=2, batch=20_000)
     whole = Trainer(spec).next_gradient()[-1].item()
 
     shares = [Trainer(spec, rank=rank, workers=3).next_gradient()[-1].item() for rank in range(3)]
@@ -62,11 +66,22 @@ def test_workers_draw_different_shares_of_one_batch(monkeypatch):
 
 
 def test_each_step_and_seed_draws_afresh():
-    spec = TrainingSpec.of("shared", LINK, layers=2, batch=8)
+    spec = TrainingSpec.of("detnet-shared", LINK, layers=2, batch=8)
     trainer = Trainer(spec)
     first = trainer.next_gradient()
     assert torch.equal(trainer.next_gradient(), first)
     trainer.step += 1
     assert not torch.equal(trainer.next_gradient(), first)
-    other = TrainingSpec.of("shared", LINK, seed=1, layers=2, batch=8)
+    other = TrainingSpec.of("detnet-shared", LINK, seed=1, layers=2, batch=8)
     assert not torch.equal(Trainer(other).next_gradient(), first)
+
+
+def test_a_checkpoint_of_the_first_release_goes_on_to_the_same_end():
+    """Version 0.1.0 wrote both files, in one run. Never regenerate them."""
+    checkpoint, finished = (
+        mimo.load_model(Path(__file__).with_name(f"{name}-0.1.0.npz"))
+        for name in ("checkpoint", "finished")
+    )
+    assert (checkpoint.step, finished.step) == (20, 30)
+    resumed = Trainer(checkpoint.spec, checkpoint).run()
+    torch.testing.assert_close(resumed.weights, finished.weights, rtol=0, atol=1e-4)

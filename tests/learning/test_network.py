@@ -4,7 +4,8 @@ import torch
 from mimo.errors import SpecError
 from mimo.learning.gradient import gradient, zero_forcing_error
 from mimo.learning.networks.detnet import DetNet
-from mimo.learning.spec import Architecture, TrainingSpec
+from mimo.learning.networks.detnet_architecture import Architecture
+from mimo.learning.spec import TrainingSpec
 from mimo.link.batches import Batches
 from mimo.link.spec import NAMED_LINKS, Link
 from tests.learning.plain_detnet import plain_estimates, plain_loss
@@ -52,22 +53,34 @@ def test_loss_and_gradient_are_the_notebooks():
     loss = plain_loss(network, batch.gram, batch.matched, batch.sent)
     expected = [part.flatten() for part in torch.autograd.grad(loss, list(network.parameters()))]
 
-    found = gradient(network, batch.gram, batch.matched, batch.sent, zero_forcing_error(batch))
+    found = gradient(
+        network,
+        network.by_layer,
+        batch.gram,
+        batch.matched,
+        batch.noise_variance,
+        batch.sent,
+        zero_forcing_error(batch),
+    )
 
     assert found[-1].item() == pytest.approx(loss.item(), rel=1e-3)
     assert (found[:-1] - torch.cat(expected)).norm() < 1e-3 * found[:-1].norm()
 
 
 def test_lecture_preset_is_the_notebooks_network():
-    spec = TrainingSpec.of("lecture", NAMED_LINKS["detnet"])
+    spec = TrainingSpec.of("detnet-lecture", NAMED_LINKS["detnet"])
     network = DetNet(spec.architecture, seeded())
 
     assert sum(parameter.numel() for parameter in network.parameters()) == 5_213_790
     assert network.w1.shape == (90, 240, 150)
     assert network.b1.std().item() == pytest.approx(0.01, rel=0.02)
     assert 0 < network.t.min() < 0.1 < 0.9 < network.t.max() < 1
-    assert (spec.recipe.steps, spec.recipe.batch, spec.snr_db) == (10_000, 5000, (7, 13))
-    assert spec.recipe.rate_at(0) == spec.recipe.rate_at(9999) == 1e-3
+    assert (spec.hyperparameters.steps, spec.hyperparameters.batch, spec.snr_db) == (
+        10_000,
+        5000,
+        (7, 13),
+    )
+    assert spec.hyperparameters.rate_at(0) == spec.hyperparameters.rate_at(9999) == 1e-3
 
 
 @pytest.mark.parametrize("t", [0.0, -0.5])
@@ -81,8 +94,9 @@ def test_estimates_stay_within_the_levels_whatever_t_becomes(t):
 def test_singular_channels_give_a_finite_gradient(snr_db):
     batch = draw(Link(6, 2), snr_db)
     batch.gram[:, 0] = batch.gram[:, :, 0] = batch.matched[:, 0] = 0  # A dead antenna as well.
-    inputs = batch.gram, batch.matched, batch.sent, zero_forcing_error(batch)
-    assert gradient(DetNet(Architecture(12), seeded()), *inputs).isfinite().all()
+    inputs = batch.gram, batch.matched, batch.noise_variance, batch.sent, zero_forcing_error(batch)
+    network = DetNet(Architecture(12), seeded())
+    assert gradient(network, network.by_layer, *inputs).isfinite().all()
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import mimo
 NOTEBOOK = {8: 1.316e-2, 9: 5.921e-3, 10: 2.342e-3, 11: 8.067e-4, 12: 2.413e-4, 13: 6.577e-5}
 
 
-def rates(model, rival, snr, frames):
-    return mimo.detect([model, rival], snr=snr, frames=frames, backend="inline")
+def rates(model, baseline, snr, frames):
+    return mimo.detect([model, baseline], snr=snr, frames=frames, backend="inline")
 
 
 def test_shared_preset_beats_the_notebook_at_every_snr():

@@ -50,12 +50,16 @@ def private_ray(cpus: int) -> Iterator[None]:
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
         token = Path(scratch, "token")
         token.write_text(secrets.token_hex(32))
-        stack.callback(_reread_settings)
-        stack.enter_context(environment(**_LOOPBACK_ONLY, RAY_AUTH_TOKEN_PATH=str(token)))
+        settings = stack.enter_context(ExitStack())
+        settings.enter_context(environment(**_LOOPBACK_ONLY, RAY_AUTH_TOKEN_PATH=str(token)))
 
         import ray
 
-        _reread_settings()
+        from mimo.batch.ray.internals import TEMP_DIR_OPTION, reread_settings
+
+        reread_settings()
+        stack.callback(reread_settings)
+        stack.callback(settings.close)
         stack.callback(ray.shutdown)
         home = str(Path.home())
         with environment(HOME=scratch):
@@ -66,17 +70,6 @@ def private_ray(cpus: int) -> Iterator[None]:
                 log_to_driver=False,
                 logging_level=logging.ERROR,
                 runtime_env={"env_vars": {"HOME": home}},
-                _temp_dir=scratch,
+                **{TEMP_DIR_OPTION: scratch},
             )
         yield
-
-
-def _reread_settings() -> None:
-    """Ray reads these once, and the user's program may use it before us or after."""
-    from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.env_bool(
-        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR, not ray_constants.IS_WINDOWS_OR_OSX
-    )
-    AuthenticationTokenLoader.instance().reset_cache()

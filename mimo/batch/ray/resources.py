@@ -1,6 +1,5 @@
 """Waiting for a cluster to gain CPUs or GPUs, for as long as it may."""
 
-import json
 import logging
 import math
 import os
@@ -9,6 +8,7 @@ import time
 import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 
+from mimo.batch.ray.internals import is_starting_machines
 from mimo.errors import RunError, SpecError
 
 IDLE_SECONDS = 30.0  # Several turns of an autoscaler's loop, or a Slurm node's start.
@@ -37,7 +37,7 @@ def wait_for(cpus: float, gpus: float) -> None:
     try:
         while missing := lacking(cpus, gpus):
             now = time.monotonic()
-            if _is_starting_machines():
+            if is_starting_machines():
                 hopeful = now
             if now - hopeful > idle_seconds:
                 raise RunError(
@@ -60,19 +60,3 @@ def _idle_seconds() -> float:
     if text and not text.isdecimal():
         raise SpecError(f"MIMO_WAIT_SECONDS is {text!r}. Give a whole number of seconds.")
     return float(text or IDLE_SECONDS)
-
-
-def _is_starting_machines() -> bool:
-    """Read what `ray status` reads. Ray has two autoscalers, which report in different places."""
-    from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
-    from ray.autoscaler.v2.sdk import get_cluster_status
-    from ray.autoscaler.v2.utils import is_autoscaler_v2
-    from ray.experimental.internal_kv import _internal_kv_get
-
-    if is_autoscaler_v2():
-        status = get_cluster_status(ray.get_runtime_context().gcs_address)
-        # A failed launch, for want of spot capacity say, is tried again.
-        return bool(status.pending_launches or status.pending_nodes or status.failed_launches)
-    status = json.loads(_internal_kv_get(DEBUG_AUTOSCALING_STATUS) or "{}")
-    report = status.get("autoscaler_report") or {}
-    return bool(report.get("pending_launches") or report.get("pending_nodes"))

@@ -94,9 +94,9 @@ class Runtime:
 
 def _require_membership(address: str) -> None:
     """A driver works through a node on its own machine. Without one, Ray waits for minutes."""
-    from ray._private.services import canonicalize_bootstrap_address, find_gcs_addresses
+    from mimo.batch.ray.internals import heads_of_this_machine, resolve_address
 
-    heads = sorted(find_gcs_addresses())
+    heads = sorted(heads_of_this_machine())
     if not heads:
         raise SpecError(
             f"Cannot join the Ray cluster at {address!r}: this machine is in no cluster. Send the "
@@ -104,7 +104,7 @@ def _require_membership(address: str) -> None:
             "and RAY_ADDRESS to work on this machine."
         )
     if address == "auto":
-        _require_listener(canonicalize_bootstrap_address(address))
+        _require_listener(resolve_address(address))
     elif _port(address) not in map(_port, heads):
         raise SpecError(
             f"This machine is in the Ray cluster at {' and '.join(heads)}, not at {address}. "

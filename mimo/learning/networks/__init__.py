@@ -1,1 +1,41 @@
-"""The built-in networks, one to a file."""
+"""The built-in networks, one to a file, and the list of them, which imports no torch."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from mimo.learning.hyperparameters import Hyperparameters
+from mimo.learning.networks.detnet_architecture import Architecture
+
+
+class Listing(NamedTuple):
+    """All that is needed to name a network's models and find them again.
+
+    Attributes:
+        module: The `Network`, as package.file:Class. It is called with its architecture.
+        label: The name for tables and plots, which says if the network is not the published one.
+        settings: Its default sizes. Its architecture has these, `unknowns` and `levels`.
+        architecture: What holds them. It may check them, and tell its `weight_shapes()`.
+        large: Whether its matrix products gain from threads and from a GPU's tensor cores.
+    """
+
+    module: str
+    label: str
+    settings: dict[str, Any]
+    hyperparameters: Hyperparameters = Hyperparameters()
+    architecture: Callable[..., Any] = SimpleNamespace
+    large: bool = False
+
+
+_DETNET = "mimo.learning.networks.detnet:DetNet"
+_NOTEBOOK = Hyperparameters(10_000, 5000, 1e-3, "constant", clip=None, normalizer="zf")
+
+# A name is NETWORK or NETWORK-PRESET.
+NETWORKS = {
+    "detnet-shared": Listing(
+        _DETNET, "DetNet shared (our own variant)", {}, architecture=Architecture
+    ),
+    "detnet-lecture": Listing(
+        _DETNET, "DetNet lecture", {"layers": 90, "tied": False}, _NOTEBOOK, Architecture, True
+    ),
+}

@@ -8,16 +8,19 @@ each layer, with weights of its own, computes
 where psi_t(a) sums clip((a - c) / |t|, -1, 1) over the midpoints c between the levels. In the tied
 form, our own variant, each W is kron(w, I): all unknowns pass through one small network. So that
 they look alike to it, each row of H'H and H'y is first divided by its diagonal entry of H'H.
+
+The loss weights layer k's squared error by log(k).
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
+from types import FunctionType
 
 import torch
 from torch import Tensor, nn
 
-from mimo.learning.spec import Architecture
+from mimo.learning.network import Estimate, Network
+from mimo.learning.networks.detnet_architecture import Architecture
 
 Weights = tuple[Tensor, Tensor, Tensor, Tensor]
 Layer = Callable[[Tensor, Tensor, Tensor, Tensor, Weights, float], tuple[Tensor, Tensor]]
@@ -52,8 +55,8 @@ def layer(
     return next_x, next_v
 
 
-class DetNet(nn.Module):
-    """The network. Each parameter holds all layers along its first axis.
+class DetNet(Network):
+    """The network. Each parameter holds all layers along its first axis. It ignores the noise.
 
     Example:
         >>> network = DetNet(Architecture(unknowns=30))
@@ -65,6 +68,8 @@ class DetNet(nn.Module):
     def __init__(self, architecture: Architecture, generator: torch.Generator | None = None):
         super().__init__()
         self.architecture = architecture
+        widths = architecture.hidden_width + 2 * architecture.state_width + 6
+        self.activations = architecture.layers * architecture.unknowns * widths
         shapes = architecture.weight_shapes()
         spread = 0.03 if architecture.tied else 0.01
 
@@ -89,34 +94,48 @@ class DetNet(nn.Module):
         for bias in self.b1, self.b2, self.b3:
             bias.zero_()
 
-    def forward(self, gram: Tensor, matched: Tensor) -> Tensor:
+    def forward(
+        self, gram: Tensor, matched: Tensor, noise_variance: Tensor | None = None
+    ) -> Tensor:
         """Estimate x, shape (batch, K), from H'H, shape (batch, K, K), and H'y, (batch, K)."""
-        return self._last_estimate(self._layer_weights(), gram, matched)
+        return self._estimates(self._layer_weights(), gram, matched, layer)[-1].T
+
+    def by_layer(
+        self, gram: Tensor, matched: Tensor, _: Tensor | None = None, layer: Layer = layer
+    ) -> Tensor:
+        """Return every layer's estimate, shape (layers, batch, K). `layer` may be compiled."""
+        return torch.stack(self._estimates(self._layer_weights(), gram, matched, layer)).mT
+
+    def layer_losses(self, estimates: Tensor, sent: Tensor, normalizer: Tensor) -> Tensor:
+        depths = torch.arange(1, len(estimates) + 1, device=estimates.device)
+        return depths.log() * super().layer_losses(estimates, sent, normalizer)
 
     @torch.no_grad()
-    def frozen(self) -> Callable[[Tensor, Tensor], Tensor]:
-        """Return `forward` for weights that no longer change, which are then prepared only once."""
-        return torch.no_grad()(partial(self._last_estimate, self._layer_weights()))
+    def frozen(self) -> Estimate:
+        """Prepare the weights only once."""
+        estimates = torch.no_grad()(partial(self._estimates, self._layer_weights(), layer=layer))
+        return lambda gram, matched, *_: estimates(gram, matched)[-1].T
 
-    def by_layer(self, gram: Tensor, matched: Tensor, layer: Layer = layer) -> Tensor:
-        """Return every layer's estimate, shape (layers, batch, K). `layer` may be compiled."""
-        return torch.stack(list(self._estimates(self._layer_weights(), gram, matched, layer))).mT
-
-    def _last_estimate(self, stack: list[Weights], gram: Tensor, matched: Tensor) -> Tensor:
-        return deque(self._estimates(stack, gram, matched, layer), maxlen=1)[0].T
+    def compiled(self, backend: str = "inductor") -> Estimate:
+        """Compile one layer for all of them to use."""
+        # Torch refuses a ninth version of one piece of code, so each network compiles a copy.
+        copy = FunctionType(layer.__code__.replace(), layer.__globals__)
+        fused = torch.compile(copy, backend=backend, fullgraph=True, dynamic=False)
+        return partial(self.by_layer, layer=fused)
 
     def _estimates(
         self, stack: list[Weights], gram: Tensor, matched: Tensor, layer: Layer
-    ) -> Iterator[Tensor]:
+    ) -> list[Tensor]:
         gram, matched = gram.permute(1, 2, 0).contiguous(), matched.T.contiguous()
         if self.architecture.tied:
             gains = gram.diagonal().T.clamp(min=torch.finfo(gram.dtype).tiny).contiguous()
             gram, matched = gram / gains, matched / gains
-        x = torch.zeros_like(matched)
+        x, estimates = torch.zeros_like(matched), []
         v = matched.new_zeros(self.architecture.state_width, *matched.shape)
         for weights in stack:
             x, v = layer(gram, matched, x, v, weights, self.architecture.residual)
-            yield x
+            estimates.append(x)
+        return estimates
 
     def _layer_weights(self) -> list[Weights]:
         """Fold W2, W3, t and the midpoints into one product a layer, for all layers at once."""

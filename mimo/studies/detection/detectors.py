@@ -18,7 +18,7 @@ from mimo.studies.training.models import load_model, names_model
 
 @dataclass(frozen=True)
 class Trained(Detector):
-    """A DetNet from a model file."""
+    """A network from a model file."""
 
     model: Model
 
@@ -26,7 +26,7 @@ class Trained(Detector):
 
     @property
     def kind(self) -> str:
-        return "detnet"
+        return self.model.kind
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -43,7 +43,7 @@ class Trained(Detector):
     def build(self, link: Link, device: str | None) -> Decide:
         from mimo.detection.tensors import network_detector
 
-        return network_detector(self.model.detector(link, device or "cpu"), device)
+        return network_detector(self.model.network().to(device or "cpu").frozen(), device)
 
 
 def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any, Unpack, cast
+from typing import Annotated, Any, Literal, Unpack, cast
 
 from pydantic import Field
 
@@ -14,8 +14,9 @@ from mimo.batch.job import Row
 from mimo.batch.storage.locks import sole_writer
 from mimo.detection.classical.baselines import BASELINES
 from mimo.errors import SpecError
+from mimo.learning.hyperparameters import Schedule
 from mimo.learning.model import Model
-from mimo.learning.spec import Preset, Schedule, TrainingSpec
+from mimo.learning.spec import TrainingSpec
 from mimo.link.snr import parse_snr
 from mimo.link.spec import NAMED_LINKS
 from mimo.report.result import Result
@@ -74,7 +75,7 @@ class TrainedModel(Result):
 @study
 def detnet_train(
     *,
-    preset: Preset = "shared",
+    preset: Literal["shared", "lecture"] = "shared",
     name: str | None = None,
     layers: Annotated[int, Field(ge=2, le=1000)] | None = None,
     hidden_width: Annotated[int, Field(ge=2, le=1000)] | None = None,
@@ -110,9 +111,6 @@ def detnet_train(
         gpu: Insist on a GPU for each worker, or on none. This machine's are used unasked.
         seed: The seed of the first weights and of all draws.
     """
-    engine = active_engine()
-    name = f"detnet-{preset}" if name is None else name
-    _require_name(name)
     if options["out"] is None:
         raise SpecError("A model needs a folder to stay in, but out is None. Name a folder.")
     changes: dict[str, Any] = {
@@ -127,13 +125,19 @@ def detnet_train(
     }
     grid = () if snr is None else parse_snr(snr)
     spec = TrainingSpec.of(
-        preset,
+        f"detnet-{preset}",
         resolve_link(NAMED_LINKS["detnet"], **cast(LinkFlags, options)),
         (grid[0], grid[-1]) if grid else None,
         seed,
         **{option: value for option, value in changes.items() if value is not None},
     )
+    return train(spec, name, gpu)
 
+
+def train(spec: TrainingSpec, name: str | None = None, gpu: bool | None = None) -> TrainedModel:
+    """Within a study, train any network or find its model, and name that."""
+    engine, name = active_engine(), spec.network if name is None else name
+    _require_name(name)
     models.promise_name(engine, name, spec)
     stored = models.stored_model(engine, models.model_file(spec))
     model = stored or _train(engine, spec, gpu)
@@ -144,11 +148,11 @@ def detnet_train(
         model=engine.folder.uri(models.model_file(spec)),
         name=name,
         model_id=spec.model_id,
-        label=spec.label,
+        label=model.label,
         link=str(spec.link),
         snr_db=spec.snr_db,
         snr_convention=spec.link.snr_convention,
-        parameters=spec.architecture.parameters,
+        parameters=sum(each.size for each in model.weights.values()),
         steps=model.step,
         seconds=round(model.seconds, 3),
         ber=float(model.history[model.step][1, -1]),
@@ -165,10 +169,10 @@ def _require_name(name: str) -> None:
 
 def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
     folder, placement = engine.folder, engine.placement
-    workers = placement.workers or 1
-    if workers > spec.recipe.batch:
+    workers, batch = placement.workers or 1, spec.hyperparameters.batch
+    if workers > batch:
         raise SpecError(
-            f"{workers} workers cannot share a batch of {spec.recipe.batch}. "
+            f"{workers} workers cannot share a batch of {batch}. "
             "Use fewer --workers or a larger --batch."
         )
     assignment = Assignment(spec, folder, workers, uses_gpus(gpu, placement))
@@ -191,17 +195,15 @@ def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
 @contextmanager
 def _progress(engine: Engine, spec: TrainingSpec) -> Iterator[Callable[[int], None]]:
     """Time the steps from the first one on, so that start-up does not spoil the time left."""
-    title, done = f"Training {spec.label}", None
+    title, steps, done = f"Training {spec.listing.label}", spec.hyperparameters.steps, None
     with ExitStack() as meter:
-        advance = meter.enter_context(
-            engine.working(f"{title}, starting {spec.recipe.steps:,} steps")
-        )
+        advance = meter.enter_context(engine.working(f"{title}, starting {steps:,} steps"))
 
         def on_step(step: int) -> None:
             nonlocal advance, done
             if done is None:
                 meter.close()
-                advance = meter.enter_context(engine.working(title, spec.recipe.steps - step))
+                advance = meter.enter_context(engine.working(title, steps - step))
             else:
                 advance(step - done)
             done = step
@@ -211,7 +213,7 @@ def _progress(engine: Engine, spec: TrainingSpec) -> Iterator[Callable[[int], No
 
 def _log_rows(model: Model) -> list[Row]:
     spec = model.spec
-    shared = {"model_id": spec.model_id, "label": spec.label, "preset": spec.preset}
+    shared = {"model_id": spec.model_id, "label": model.label, "preset": spec.preset}
     return [
         {**shared, "link": str(spec.link), "step": step, "layer": layer, "loss": loss, "ber": ber}
         for step, by_layer in model.history.items()

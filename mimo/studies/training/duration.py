@@ -1,10 +1,10 @@
-"""How long a preset would take on this machine, from a few timed steps."""
+"""How long a network would take on this machine, from a few timed steps."""
 
 import time
 from collections.abc import Callable
 
 from mimo.batch.placement import local_cores
-from mimo.learning.spec import Preset, TrainingSpec
+from mimo.learning.spec import TrainingSpec
 from mimo.link.spec import NAMED_LINKS
 from mimo.studies.framework.gpus import has_local_gpu
 from mimo.studies.training.worker import torch_threads, useful_threads
@@ -13,8 +13,8 @@ TIMED_SECONDS = 1.0
 TESTED_VECTORS = 200
 
 
-def estimate_seconds(preset: Preset, vectors: int) -> tuple[float, float]:
-    """Return the seconds to train a preset on the `detnet` link, and to decide `vectors` with it.
+def estimate_seconds(network: str, vectors: int) -> tuple[float, float]:
+    """Return the seconds to train a network on the `detnet` link, and to decide `vectors` with it.
 
     Training is timed as one worker would run it. The test is timed on the GPU if there is one,
     and is otherwise one core's time shared among all.
@@ -24,7 +24,7 @@ def estimate_seconds(preset: Preset, vectors: int) -> tuple[float, float]:
     from mimo.learning.trainer import Trainer
     from mimo.link.batches import Batches
 
-    spec, gpu = TrainingSpec.of(preset, NAMED_LINKS["detnet"]), has_local_gpu()
+    spec, gpu = TrainingSpec.of(network, NAMED_LINKS["detnet"]), has_local_gpu()
     trainer = Trainer(spec, device="cuda" if gpu else "cpu")
 
     def step() -> float:
@@ -33,14 +33,14 @@ def estimate_seconds(preset: Preset, vectors: int) -> tuple[float, float]:
         return total[-1].item()
 
     with torch_threads(useful_threads(spec)):
-        training = _seconds_each(step) * spec.recipe.steps
+        training = _seconds_each(step) * spec.hyperparameters.steps
 
-    size = spec.recipe.batch if gpu else TESTED_VECTORS
+    size = spec.hyperparameters.batch if gpu else TESTED_VECTORS
     batches, decide = Batches(spec.link, trainer.device), trainer.network.frozen()
 
     def test() -> float:
         batch = batches.draw(torch.full((size,), 10.0, device=trainer.device))
-        return decide(batch.gram, batch.matched).sum().item()
+        return decide(batch.gram, batch.matched, batch.noise_variance).sum().item()
 
     with torch_threads(1):
         return training, _seconds_each(test) * vectors / size / (1 if gpu else local_cores())

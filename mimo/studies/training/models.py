@@ -1,8 +1,8 @@
 """Where models live in a results folder, and how a path, a URI or a name finds one.
 
-models/detnet-PRESET-ID.npz   a finished model; ID hashes its spec, so none replaces another
-models/NAME.txt               the file name of the model last trained under NAME
-checkpoints/ID.npz            the latest checkpoint of an unfinished one
+models/NETWORK-ID.npz   a finished model; ID hashes its spec, so none replaces another
+models/NAME.txt         the file name of the model last trained under NAME
+checkpoints/ID.npz      the latest checkpoint of an unfinished one
 """
 
 import logging
@@ -29,7 +29,7 @@ _promised: WeakKeyDictionary[object, set[str]] = WeakKeyDictionary()
 
 def model_file(spec: TrainingSpec) -> str:
     """The finished model's place in a results folder."""
-    return f"models/detnet-{spec.preset}-{spec.model_id}.npz"
+    return f"models/{spec.network}-{spec.model_id}.npz"
 
 
 def checkpoint_file(spec: TrainingSpec) -> str:

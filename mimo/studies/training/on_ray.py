@@ -14,16 +14,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
 import torch
-from ray.experimental import internal_kv
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer
 
 from mimo.batch.engine import Engine
+from mimo.batch.ray import internals
 from mimo.batch.ray.local import environment
 from mimo.batch.ray.tasks import installation, require_installation
 from mimo.errors import RunError, SpecError
@@ -55,7 +54,7 @@ def train_on_ray(assignment: Assignment, engine: Engine, on_step: Callable[[int]
                 num_workers=workers, use_gpu=assignment.gpu, resources_per_worker=each
             ),
             run_config=RunConfig(
-                name=f"detnet-{spec.model_id}",
+                name=f"{spec.network}-{spec.model_id}",
                 storage_path=scratch,  # Only for the controller, which runs beside the driver.
                 failure_config=FailureConfig(
                     max_failures=MOST_FAILURES, controller_failure_limit=MOST_PLACEMENT_MINUTES
@@ -106,7 +105,7 @@ def _work(config: dict[str, Any]) -> Model | Exception | None:
     def post(step: int) -> None:
         nonlocal due
         if time.monotonic() > due:
-            internal_kv._internal_kv_put(marker, json.dumps([attempt, step]))
+            internals.put_value(marker, json.dumps([attempt, step]))
             due = time.monotonic() + POLL_SECONDS
 
     try:
@@ -141,7 +140,7 @@ def _following(key: str, on_step: Callable[[int], None]) -> Iterator[None]:
     def follow() -> None:
         known = None
         while not finished.wait(POLL_SECONDS):
-            if posted := internal_kv._internal_kv_get(key):
+            if posted := internals.get_value(key):
                 attempt, step = json.loads(posted)
                 if known not in (None, attempt):
                     log.warning("A worker was lost. Training went back to its last checkpoint.")
@@ -155,7 +154,7 @@ def _following(key: str, on_step: Callable[[int], None]) -> Iterator[None]:
     finally:
         finished.set()
         follower.join()
-        internal_kv._internal_kv_del(key)
+        internals.delete_value(key)
 
 
 @contextmanager
@@ -172,7 +171,7 @@ def _interruptible() -> Iterator[None]:
 
 
 def _controller_log() -> bytes:
-    logs = Path(ray._private.worker._global_node.get_logs_dir_path(), "train")
+    logs = internals.logs_folder() / "train"
     files = sorted(logs.glob("ray-train-app-controller-*.log"), key=os.path.getmtime)
     return b"".join(file.read_bytes() for file in files[-1:])
 

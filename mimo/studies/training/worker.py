@@ -43,8 +43,8 @@ def uses_gpus(asked: bool | None, placement: Placement) -> bool:
 
 
 def useful_threads(spec: TrainingSpec, workers: int = 1) -> int:
-    """The tied form's operations are so short that threads would mostly wait for each other."""
-    return 1 if spec.architecture.tied else max(local_cores() // workers, 1)
+    """A small network's operations are so short that threads would mostly wait for each other."""
+    return max(local_cores() // workers, 1) if spec.listing.large else 1
 
 
 @contextmanager
