@@ -29,7 +29,9 @@ from mimo.batch.storage import store
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import write_shard
 from mimo.link.snr import parse_snr
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    trellis_link,
+)
 from mimo.studies.sttc.code_lists import resolve_codes
 from mimo.studies.sttc.curves import CountJob
 
@@ -55,7 +57,7 @@ class Replay(CountJob):
 
 
 def replay():
-    return Replay(resolve_codes(CODE, None), Link(), parse_snr(SNR))
+    return Replay(resolve_codes(CODE, None), trellis_link(), parse_snr(SNR))
 
 
 def timed(function, *arguments, **options):

@@ -16,11 +16,13 @@ from collections import Counter
 import numpy as np
 
 from mimo.report.result import Rows
-from mimo.stats.paired import snr_needed
+from mimo.stats.required_snr import bracket
 from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    trellis_link,
+)
 from mimo.sttc.rare_events.estimator import curve_sums
 from mimo.studies.sttc.comparison import sttc_compare
 from mimo.studies.sttc.curves import sttc_simulate
@@ -31,9 +33,9 @@ MIRROR = {"first": "second", "second": "first"}
 
 
 def true_gain(first, second, frames, seed):
-    target, trials = Target(Link(), "fer", 0.01), range(min(max(16 * frames, 2**15), 2**22))
+    target, trials = Target(trellis_link(), "fer", 0.01), range(min(max(16 * frames, 2**15), 2**22))
     sums, _ = curve_sums([first, second], target, trials, seed, "confirm", groups=1)
-    ours, theirs = (snr_needed(target.snr_db, row / len(trials), target.rate) for [row] in sums)
+    ours, theirs = (bracket(target.snr_db, row / len(trials), target.rate).snr_db for [row] in sums)
     return theirs - ours
 
 

@@ -16,7 +16,9 @@ import numpy as np
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import weighted_rates
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    trellis_link,
+)
 from mimo.sttc.notation import parse_code
 from mimo.studies.sttc.curves import CountJob, FadeJob
 
@@ -26,43 +28,43 @@ RANK_ONE, CATASTROPHIC = "2100/2100", "2020/0101"
 # The code, the link and the frames of its truth; then each estimator with its rule and SNRs.
 CASES = [
     (
-        ("tarokh-4", Link(), 2_000_000),
+        ("tarokh-4", trellis_link(), 2_000_000),
         ("count", StopRule(1000), (0, 10, 18, 22, 26)),
         ("count", StopRule(errors=100), (18,)),
         ("fade", StopRule(1000), (0, 18, 36)),
     ),
     (
-        (RANK_ONE, Link(), 4_000_000),
+        (RANK_ONE, trellis_link(), 4_000_000),
         ("count", StopRule(1000), (10, 20, 30)),
         ("fade", StopRule(1000), (10, 20, 30)),
         ("fade", StopRule(8000), (20, 30)),
     ),
     (  # Its events of rank 1 are rare, so most short runs meet none.
-        ("210313/011102", Link(), 4_000_000),
+        ("210313/011102", trellis_link(), 4_000_000),
         ("fade", StopRule(1000), (14, 18, 24, 32)),
         ("fade", StopRule(16_000), (22,)),
     ),
     (
-        (CATASTROPHIC, Link(), 1_000_000),
+        (CATASTROPHIC, trellis_link(), 1_000_000),
         ("count", StopRule(1000), (20, 30)),
         ("fade", StopRule(1000), (20,)),
     ),
     (
-        ("tarokh-4", Link(rx=2), 2_000_000),
+        ("tarokh-4", trellis_link(rx=2), 2_000_000),
         ("count", StopRule(1000), (10, 14)),
         ("fade", StopRule(precision=0.1), (26,)),
     ),
     (  # Full rank but a small determinant: the weights' tail is heavy, and easy to miss.
-        ("chen-trace-4", Link(rx=2), 4_000_000),
+        ("chen-trace-4", trellis_link(rx=2), 4_000_000),
         ("fade", StopRule(2000), (14, 24)),
     ),
     (  # With more antennas it is heavier still, and the few runs that print are the lucky ones.
-        ("chen-trace-4", Link(rx=4), 4_000_000),
+        ("chen-trace-4", trellis_link(rx=4), 4_000_000),
         ("fade", StopRule(1000), (12,)),
         ("fade", StopRule(8000), (12,)),
     ),
     (
-        ("tarokh-4", Link(fading="fast"), 3_000_000),
+        ("tarokh-4", trellis_link(fading="fast"), 3_000_000),
         ("count", StopRule(1000), (16, 24)),
     ),
 ]

@@ -21,22 +21,25 @@ import numpy as np
 
 from mimo.sttc.chain import count_errors
 from mimo.sttc.codec import decode, encode
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    frame_bits,
+    trellis_link,
+)
 from mimo.sttc.notation import parse_code
 from mimo.sttc.trellis import build_trellis, phasors
 
 FRAMES, SWEEP = 1000, tuple(range(0, 25, 2))
 CASES = [
-    ("tarokh-4", Link()),
-    ("tarokh-16", Link()),
-    ("chen-trace-64", Link()),
-    ("tarokh-8-8psk", Link()),
-    ("tarokh-4", Link(rx=2)),
-    ("tarokh-4", Link(rx=4)),
-    ("chen-trace-16-4tx", Link()),
-    ("chen-trace-16-4tx", Link(rx=4)),
-    ("tarokh-4", Link(fading="fast")),
-    ("chen-trace-16-4tx", Link(rx=4, fading="fast")),
+    ("tarokh-4", trellis_link()),
+    ("tarokh-16", trellis_link()),
+    ("chen-trace-64", trellis_link()),
+    ("tarokh-8-8psk", trellis_link()),
+    ("tarokh-4", trellis_link(rx=2)),
+    ("tarokh-4", trellis_link(rx=4)),
+    ("chen-trace-16-4tx", trellis_link()),
+    ("chen-trace-16-4tx", trellis_link(rx=4)),
+    ("tarokh-4", trellis_link(fading="fast")),
+    ("chen-trace-16-4tx", trellis_link(rx=4, fading="fast")),
 ]
 
 
@@ -86,7 +89,7 @@ def measure(python, name, link):
     code, rng = parse_code(name), np.random.default_rng(0)
     h = complex_normal(rng, link.rx, code.tx).astype(np.complex64)
     frames = FRAMES * (13 if code.states * link.rx * code.tx <= 8 else 4)
-    signal = encode(code, rng.integers(0, 2, (frames, link.bits(code)))) @ h.T
+    signal = encode(code, rng.integers(0, 2, (frames, frame_bits(link, code)))) @ h.T
     scale = 10 ** (-np.resize(SWEEP, frames) / 20)[:, None, None]
     received = (signal + scale * complex_normal(rng, *signal.shape)).astype(np.complex64)
 

@@ -15,7 +15,6 @@ from mimo.detection.detector import Decide, Decision, Detector
 from mimo.detection.reception import Reception, Shared, shape_of
 from mimo.kernels.arrays import Array, namespace, to_host
 from mimo.link.antennas import Antennas, at_antennas
-from mimo.link.dice import draw_block
 from mimo.link.sampler import GROUP, Draw, Sampler, block_size
 from mimo.link.spec import Link
 from mimo.stats.draws import block_rng, blocks
@@ -25,7 +24,7 @@ _GPU_ENTRIES = 2**24  # Of the channels in one batch on a GPU: 128 MiB for each 
 # and for the activations of a user's network.
 _GPU_BLOCKS = 16
 
-Point = tuple[str, float]  # A detector's key, and an SNR in dB.
+DetectorSnr = tuple[str, float]  # A detector's key, and an SNR in dB.
 
 
 @dataclass
@@ -95,7 +94,7 @@ class Chain:
     def device_of(self, key: str) -> str | None:
         return self.device if self.detectors[key].runs_on_gpu else None
 
-    def count(self, points: Sequence[Point], trials: range) -> dict[Point, Tally]:
+    def count(self, points: Sequence[DetectorSnr], trials: range) -> dict[DetectorSnr, Tally]:
         """Run frames `trials` at each point. A frame's errors depend on no other point or frame."""
         tallies = {point: Tally() for point in points}
         plan: dict[tuple[str | None, type], dict[float, list[str]]] = {}
@@ -115,8 +114,8 @@ class Chain:
     def _precision(self, snr_db: float) -> type:
         """Use single precision only where its rounding of H'H is far below the noise."""
         link = self.link
-        strength = (link.tx if link.detnet else link.rx) * 10 ** (snr_db / 10)
-        return np.float32 if link.channel == "iid" and 1e-3 < strength < 2e4 else np.float64
+        strength = link.array_gain * 10 ** (snr_db / 10)
+        return np.float32 if link.is_triangular and 1e-3 < strength < 2e4 else np.float64
 
     def _warm_up(self, key: str, batch: _Batch, snr_db: float, precision: type) -> None:
         """Decide one frame off the clock, so that loading and compiling are not timed."""
@@ -145,9 +144,9 @@ class Chain:
         pending: list[_Batch] = []
         for block, part in blocks(trials, size):
             started = perf_counter()
-            draw = draw_block(self._sampler, self.seed, block)
+            draw = self._sampler.draw_block(self.seed, block)
             # An i.i.d. channel is drawn factorised, so this stands in for the factorisation.
-            seconds = perf_counter() - started if shape_of(self.link) == "upper" else 0.0
+            seconds = perf_counter() - started if self.link.is_triangular else 0.0
             antennas = None
             if any(detector.needs_antennas for detector in detectors):
                 antennas = at_antennas(

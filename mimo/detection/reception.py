@@ -12,7 +12,7 @@ from mimo.link.spec import Link
 
 def shape_of(link: Link) -> algebra.Shape:
     """An i.i.d. channel is drawn as its triangular factor."""
-    return "upper" if link.channel == "iid" else "full"
+    return "upper" if link.is_triangular else "full"
 
 
 class Shared:
@@ -66,7 +66,7 @@ class Reception:
 
     def gram(self, every_column: bool = False) -> Array:
         """Return G = F'F over the columns that carry data, shape (n, n, batch)."""
-        shape, paired = shape_of(self.link), not self.link.detnet
+        shape, paired = shape_of(self.link), self.link.parts == 2
         whole = self.of_channel.get("gram", lambda: algebra.gram(self.channel, shape, paired))
         if every_column or self.step == 1:
             return whole

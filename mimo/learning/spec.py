@@ -5,11 +5,8 @@ from dataclasses import asdict, dataclass, fields, replace
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mimo.learning.hyperparameters import Hyperparameters
 from mimo.learning.networks import NETWORKS, Listing
-from mimo.link.sampler import Draw
 from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
 
@@ -117,8 +114,6 @@ def usual_snr_db(link: Link) -> tuple[float, float]:
         >>> usual_snr_db(Link(30, 60, "bpsk", detnet=True)), usual_snr_db(Link(4, 4, "16qam"))
         ((7, 13), (14, 30))
     """
-    ones = np.ones((link.tx, 1))
-    typical = Draw(link, sent=ones, channel=np.eye(link.tx)[..., None], noise=ones)
-    shift = round(10 * math.log10(typical.noise_at_0_db()[0]))
+    shift = round(10 * math.log10(link.noise_at_0_db))
     diversity = max(link.rx - link.tx + 1, 1)
     return 7 + shift, 13 + shift + min(24 // diversity, 10)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.link.sampler import Draw, receive_modes
+from mimo.link.sampler import Draw
 
 
 class Antennas(NamedTuple):
@@ -38,27 +38,24 @@ def at_antennas(draw: Draw, rng: np.random.Generator) -> Antennas:
     drawing Q now, with fresh noise outside its span, gives an exactly Gaussian H and white noise.
     """
     link, count = draw.link, draw.sent.shape[-1]
-    width = 1 if link.detnet else 2
+    width = link.parts
 
     def join(parts: NDArray[Any], width: int = width) -> NDArray[Any]:
         parts = np.moveaxis(parts, -1, 0).astype(np.float64)
         return parts if width == 1 else parts[:, ::2] + 1j * parts[:, 1::2]
 
     h, noise = join(draw.channel[:, ::width])[:, : link.rx], join(draw.noise)[:, : link.rx]
-    rank = h.shape[1]
-    if link.channel in ("iid", "fixed"):
-        basis = np.eye(link.rx, rank)
-        if link.channel == "iid":
-            basis, upper = np.linalg.qr(join(rng.standard_normal((width * link.rx, rank, count))))
-            basis *= np.sign(upper.diagonal(0, 1, 2).real)[:, None]  # LAPACK's signs are biased.
-        fresh = join(rng.standard_normal((width * link.rx, count)))
-        noise = fresh + _apply(basis, noise - _apply(basis.conj().mT, fresh))
-        h = basis @ h
-    elif link.rx_correlation:
-        _, modes = receive_modes(link.rx_correlation, link.rx)
-        h, noise = modes @ h, noise @ modes.T
-    gain = link.channels.gain if link.channels else 1.0
-    scale = 1.0 if link.detnet else math.sqrt(gain * link.rx / link.tx)
+    basis = link.model.receive_basis(link)
+    if link.is_triangular:
+        basis, upper = np.linalg.qr(join(rng.standard_normal((width * link.rx, h.shape[1], count))))
+        basis *= np.sign(upper.diagonal(0, 1, 2).real)[:, None]  # LAPACK's signs are biased.
+    if basis is not None:
+        h, noise = basis @ h, _apply(basis, noise)
+        if basis.shape[-1] < link.rx:
+            fresh = join(rng.standard_normal((width * link.rx, count)))
+            noise += fresh - _apply(basis, _apply(basis.conj().mT, fresh))
+
+    scale = 1.0 if link.detnet else math.sqrt(link.gain * link.rx / link.tx)
     amplitude = link.constellation.amplitude
     symbols = join(draw.sent, link.constellation.components) / amplitude
     variance = draw.noise_at_0_db().astype(np.float64) * (scale / amplitude) ** 2

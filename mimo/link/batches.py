@@ -28,21 +28,22 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _TorchDice:
+class _TorchStream:
+    frames: int
     generator: torch.Generator | None
     device: torch.device
 
     def normal(self, *shape: int, deviation: float = 1.0) -> Tensor:
-        return torch.empty(shape, device=self.device).normal_(
-            0, deviation, generator=self.generator
-        )
+        values = torch.empty((*shape, self.frames), device=self.device)
+        return values.normal_(0, deviation, generator=self.generator)
 
     def integers(self, stop: int, *shape: int) -> Tensor:
-        return torch.randint(stop, shape, generator=self.generator, device=self.device)
+        size = (*shape, self.frames)
+        return torch.randint(stop, size, generator=self.generator, device=self.device)
 
-    def gamma(self, orders: Tensor, count: int) -> Tensor:
+    def gamma(self, orders: Tensor) -> Tensor:
         # torch.distributions.Gamma calls this too, but cannot be given a generator.
-        return torch._standard_gamma(orders[:, None].expand(-1, count), self.generator)
+        return torch._standard_gamma(orders[:, None].expand(-1, self.frames), self.generator)
 
 
 class Batches:
@@ -63,8 +64,8 @@ class Batches:
 
     def draw(self, snr_db: Tensor, generator: torch.Generator | None = None) -> Batch:
         """Draw one frame at each of `snr_db`, shape (batch,), without waiting for the device."""
-        dice = _TorchDice(generator, snr_db.device)
-        draw = self._sampler.draw(len(snr_db), dice, dice, dice)
+        stream = _TorchStream(len(snr_db), generator, snr_db.device)
+        draw = self._sampler.draw(stream, stream, stream)
         step = draw.channel.shape[1] // len(draw.sent)
         channel = draw.channel[:, ::step].permute(2, 0, 1).contiguous()
         sent = draw.sent.T.contiguous()

@@ -1,15 +1,31 @@
-"""What a detection link is: antennas, constellation, channel model and SNR convention."""
+"""What a link is: antennas, constellation, channel model, frame and SNR convention."""
 
 import json
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from mimo.errors import SpecError
 from mimo.link.channels.channel_set import ChannelSet, Part
+from mimo.link.channels.model import ChannelModel
+from mimo.link.channels.models import parse_model
 from mimo.link.constellation import CONSTELLATIONS, Constellation
 
+Fading = Literal["quasi-static", "fast"]
+
 MAX_TX, MAX_RX = 256, 1024
+# Every key holds these. A later field joins a key only when it is not at its default, or adding it
+# would change every draw and id.
+VERSION_1_FIELDS = (
+    "tx", "rx", "modulation", "channel", "tx_correlation", "rx_correlation", "detnet", "channels",
+    "part",
+)  # fmt: skip
+CHANNEL_WORDS = {
+    "iid": "i.i.d. Rayleigh",
+    "detnet": "the detnet link",
+    "detnet-fixed": "the detnet-fixed link",
+}
 SNR_MEANINGS = {
     "receive": "mean received signal power over noise power, per receive antenna",
     "transmit": "total transmit power over noise power, with the channels' own gains",
@@ -27,6 +43,8 @@ class Link:
         detnet: The DetNet papers' model: H and n are real, and each draw's noise variance is
             trace(H'H) / (tx snr).
         part: Which of `channels` are drawn.
+        length: The channel uses in a frame. A detector's frame is one.
+        fading: H is drawn for each frame (quasi-static) or for each channel use (fast).
 
     Example:
         >>> link = Link(4, 8, "16qam")
@@ -39,12 +57,14 @@ class Link:
     tx: int
     rx: int
     modulation: str = "qpsk"
-    channel: Literal["iid", "kronecker", "fixed", "file"] = "iid"
+    channel: str = "iid"
     tx_correlation: float = 0.0
     rx_correlation: float = 0.0
     detnet: bool = False
     channels: ChannelSet | None = None
     part: Part = "all"
+    length: int = 1
+    fading: Fading = "quasi-static"
 
     def __post_init__(self) -> None:
         for name, value, limit in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
@@ -59,28 +79,80 @@ class Link:
                 f"The DetNet links are real and carry bpsk, not '{self.modulation}'. "
                 "Drop --link, and give --tx, --rx and --modulation."
             )
-        if self.channel not in ("iid", "kronecker", "fixed", "file"):
-            raise SpecError(f"Unknown channel '{self.channel}'. Use iid, kronecker or fixed.")
+        if self.length < 1:
+            raise SpecError(f"length={self.length} leaves no data. Use 1 symbol or more.")
+        if self.fading not in get_args(Fading):
+            raise SpecError(f"fading={self.fading!r} is unknown. Use 'quasi-static' or 'fast'.")
+        object.__setattr__(self, "channel", self.model.key)
         if (self.channel == "file") != (self.channels is not None):
             raise SpecError("The channel 'file' and a set of channels go together: give both.")
-        if self.channel == "fixed" and self.rx < self.tx:
-            raise SpecError(
-                f"The fixed channel has full rank, so it needs rx >= tx, but rx={self.rx} and "
-                f"tx={self.tx}. Add receive antennas, or give one matrix with --channels."
-            )
-        self._check_correlation("tx_correlation", used=self.channel in ("kronecker", "fixed"))
-        self._check_correlation("rx_correlation", used=self.channel == "kronecker")
+        self.model.check(self)
+        for name in "tx_correlation", "rx_correlation":
+            value = float(getattr(self, name))
+            object.__setattr__(self, name, value)  # So that 0 and 0.0 give one key.
+            if not 0 <= value < 1:
+                raise SpecError(f"{name}={value} is out of range: use a value from 0 to below 1.")
+            if value and name not in self.model.correlations:
+                raise SpecError(
+                    f"{name}={value} has no meaning on the channel '{self.channel}'. "
+                    "Drop it, or use --channel kronecker."
+                )
 
-    def _check_correlation(self, name: str, used: bool) -> None:
-        value = float(getattr(self, name))
-        object.__setattr__(self, name, value)  # So that 0 and 0.0 give one key.
-        if not 0 <= value < 1:
-            raise SpecError(f"{name}={value} is out of range: use a value from 0 to below 1.")
-        if value and not used:
-            raise SpecError(
-                f"{name}={value} has no meaning on the channel '{self.channel}'. "
-                "Drop it, or use --channel kronecker."
-            )
+    @property
+    def model(self) -> ChannelModel:
+        return parse_model(self.channel)
+
+    @property
+    def is_triangular(self) -> bool:
+        """Whether detectors get H as its triangular factor, by Bartlett's decomposition."""
+        return self.model.is_iid_gaussian
+
+    @property
+    def has_convex_decisions(self) -> bool:
+        """Whether a frame that maximum likelihood gets right stays right with less of its noise.
+
+        That needs a receiver with the true H, which every link has.
+        """
+        return True
+
+    @property
+    def has_gamma_fade(self) -> bool:
+        """Whether a frame fails exactly when a Gamma-distributed |H|^2 is under a threshold."""
+        return self.model.is_iid_gaussian and self.has_convex_decisions and not self.varies_in_frame
+
+    @property
+    def varies_in_frame(self) -> bool:
+        return self.fading != "quasi-static"
+
+    @property
+    def parts(self) -> int:
+        """Real numbers in one entry of H or y: 1 on a real link, 2 on a complex one."""
+        return 1 if self.detnet else 2
+
+    @property
+    def gain(self) -> float:
+        """Mean |h|^2 that the SNR does not account for."""
+        return self.channels.gain if self.channels else 1.0
+
+    @property
+    def noise_at_0_db(self) -> float:
+        """The mean noise variance at an SNR of 0 dB, in the real-valued model of `sampler`."""
+        received_power = self.tx * self.constellation.amplitude**2 / self.rx
+        return 1.0 if self.detnet else received_power / (2 * self.gain)
+
+    @property
+    def snr_over_ebn0_db(self) -> float:
+        """Eb/N0 is per receive antenna. A real link's noise variance is N0 / 2."""
+        return 10 * math.log10(2 * self.rx if self.detnet else self.bits)
+
+    @property
+    def array_gain(self) -> int:
+        """The power of H'H over the noise at an SNR of 0 dB, up to a constant."""
+        return self.tx if self.detnet else self.rx
+
+    @property
+    def default_snr(self) -> str:
+        return "8:13" if self.detnet else "0:4:24"
 
     @property
     def constellation(self) -> Constellation:
@@ -113,17 +185,28 @@ class Link:
         """The channel model with its parameters, as stored with the counts."""
         if self.detnet:
             return "detnet" if self.channel == "iid" else f"detnet-{self.channel}"
-        if self.channels:
-            part = "" if self.part == "all" else f", {self.part}"
-            gain = "" if self.channels.gain == 1 else f", gain {self.channels.gain:g}"
-            return f"file({self.channels.digest[:8]}{gain}{part})"
-        if self.channel == "kronecker":
-            return f"kronecker({self.tx_correlation:g}, {self.rx_correlation:g})"
-        return f"fixed({self.tx_correlation:g})" if self.channel == "fixed" else "iid"
+        return self.model.label(self)
 
     def __str__(self) -> str:
-        channel = "i.i.d. Rayleigh" if self.channel_name == "iid" else self.channel_name
+        channel = CHANNEL_WORDS["iid"] if self.channel_name == "iid" else self.channel_name
         return f"{self.tx}x{self.rx} {self.modulation}, {channel}"
+
+    def channel_flags(self) -> dict[str, Any]:
+        """Return the flags that ask for this link's channel model, unless that needs none."""
+        names = () if self.channel in ("iid", "file") else ("channel", *self.model.correlations)
+        return {name: getattr(self, name) for name in names}
+
+    def with_flags(self, **given: Any) -> "Link":
+        """Change an i.i.d. link as flags do. A correlation implies the Kronecker model."""
+        correlations = [given[name] for name in given if name.endswith("_correlation")]
+        channel = given.setdefault("channel", "kronecker" if correlations else self.channel)
+        if channel == "fixed":
+            given.setdefault("tx_correlation", NAMED_LINKS["detnet-fixed"].tx_correlation)
+        if channel == "kronecker" and not correlations:
+            raise SpecError("--channel kronecker needs --tx-correlation, --rx-correlation or both.")
+        if channel == "kronecker" and not any(correlations):
+            given["channel"] = "iid"  # A sweep's first point: the same link, so the same counts.
+        return replace(self, **given)
 
     def for_part(self, part: Part) -> "Link":
         """Restrict a file's channels to one part. Other links have no parts, and stay as is."""
@@ -135,7 +218,11 @@ class Link:
         Args:
             origin: Whether to say where the file was, which changes no result.
         """
-        plain = {field.name: getattr(self, field.name) for field in fields(self)}
+        plain = {
+            each.name: getattr(self, each.name)
+            for each in fields(self)
+            if each.name in VERSION_1_FIELDS or getattr(self, each.name) != each.default
+        }
         if self.channels:
             names = ["digest", "count", "normalize", "gain", *(["origin"] if origin else [])]
             plain["channels"] = {name: getattr(self.channels, name) for name in names}

@@ -9,7 +9,13 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mimo.link.channels.models import MODELS
 from mimo.link.constellation import Constellation
+
+
+def describes(channel_name: str) -> bool:
+    """Whether these formulas hold on the channel that a stored curve names."""
+    return channel_name in MODELS and MODELS[channel_name].is_iid_gaussian
 
 
 def diversity_ber(order: int, alphabet: Constellation, snr_db: ArrayLike) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.report.curves import Curve, Rate, open_results
 from mimo.report.selection import select, tell_apart
+from mimo.stats.required_snr import bracket
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,34 +114,25 @@ def reach(points: Sequence[Row], target: float, rate: Rate) -> Row:
     """Where one curve, and each end of its intervals, comes down to a target for good."""
     ordered = sorted(points, key=lambda point: point["snr_db"])
 
-    def bracket(column: str) -> list[tuple[float, float]]:
-        """The last point above the target and the next one, as far as they exist."""
-        known = [(point["snr_db"], point[column]) for point in ordered]
-        above = [index for index, (_, value) in enumerate(known) if value and value > target]
-        return known[above[-1] : above[-1] + 2] if above else []
-
-    middle, low, high = bracket(rate), bracket(f"{rate}_low"), bracket(f"{rate}_high")
+    snr_db = [point["snr_db"] for point in ordered]
+    middle, low, high = (
+        bracket(snr_db, [point[rate + end] for point in ordered], target)
+        for end in ("", "_low", "_high")
+    )
     note = ""
     if any(math.isnan(point[rate]) for point in ordered):
         note = f"its {rate.upper()} is missing"
-    elif not middle and not ordered[0][rate] and high:
-        note = f"no errors at {ordered[0]['snr_db']:g} dB: add frames or lower SNRs"
-    elif not middle:
-        note = f"already met at {ordered[0]['snr_db']:g} dB: add lower SNRs"
-    elif len(middle) == 1:
-        note = f"not met by {middle[0][0]:g} dB: add higher SNRs"
-    elif middle[1][1] == 0:
-        note = f"no errors at {middle[1][0]:g} dB: add frames"
+    elif middle.above_db == -math.inf and not ordered[0][rate] and high.above_db > -math.inf:
+        note = f"no errors at {snr_db[0]:g} dB: add frames or lower SNRs"
+    elif middle.above_db == -math.inf:
+        note = f"already met at {snr_db[0]:g} dB: add lower SNRs"
+    elif middle.below_db == math.inf:
+        note = f"not met by {middle.above_db:g} dB: add higher SNRs"
+    elif math.isnan(middle.snr_db):
+        note = f"no errors at {middle.below_db:g} dB: add frames"
     # A lower end of zero says only that the crossing lies beyond the point before it.
-    lowest = low[0][0] if len(low) == 2 and low[1][1] == 0 else _interpolate(low, target)
-    found = (_interpolate(middle, target), lowest, _interpolate(high, target))
+    is_beyond = math.isnan(low.snr_db) and math.isfinite(low.below_db - low.above_db)
+    found = (middle.snr_db, low.above_db if is_beyond else low.snr_db, high.snr_db)
     if not note and any(map(math.isnan, found)):
         note = "the interval is open: add frames or SNRs"
     return dict(zip(REQUIRED, (*found, note), strict=True))
-
-
-def _interpolate(pair: Sequence[tuple[float, float]], target: float) -> float:
-    if len(pair) < 2 or not pair[1][1] or math.isnan(pair[1][1]):
-        return math.nan
-    (left, above), (right, below) = pair
-    return left + (right - left) * math.log(above / target) / math.log(above / below)

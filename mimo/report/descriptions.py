@@ -3,16 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from mimo.link.spec import SNR_MEANINGS
+from mimo.link.spec import CHANNEL_WORDS, SNR_MEANINGS
 from mimo.report.curves import Curve
 from mimo.sttc.catalogue import entry_named
 from mimo.sttc.code import PSK_NAMES
-
-CHANNEL_NAMES = {
-    "iid": "i.i.d. Rayleigh",
-    "detnet": "the detnet link",
-    "detnet-fixed": "the detnet-fixed link",
-}
 
 
 def link_of(curve: Curve) -> str:
@@ -23,7 +17,7 @@ def link_of(curve: Curve) -> str:
         fading = f"{traits['fading']} Rayleigh fading"
         return f"{size} {PSK_NAMES[traits['psk']]}, {fading}, {traits['length']} symbols a frame"
     size = f"{size} {traits.get('modulation', '').upper()}".strip()
-    return f"{size}, {CHANNEL_NAMES.get(traits['channel'], traits['channel'])}"
+    return f"{size}, {CHANNEL_WORDS.get(traits['channel'], traits['channel'])}"
 
 
 def snr_meaning(curve: Curve) -> str:

@@ -1,18 +1,31 @@
 """Addressed randomness: a draw depends on its address and on nothing else.
 
 Trials are drawn in fixed blocks, each always whole. The address holds no worker, clock, code,
-detector or SNR, so rivals meet the same channels and noise wherever they run.
+detector or SNR, so all codes and detectors meet common random numbers wherever they run.
 """
 
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mimo.kernels.arrays import Array
+
 Purpose = Literal["train", "test", "confirm"]
+
+
+class Stream(Protocol):
+    """Random values for a batch of frames. Each result has the given shape, then the batch axes."""
+
+    def normal(self, *shape: int, deviation: float = 1.0) -> Array: ...
+
+    def integers(self, stop: int, *shape: int) -> Array: ...
+
+    def gamma(self, orders: Array) -> Array:
+        """Draw standard gamma variates of each order, shape (len(orders), *batch)."""
 
 
 def block_key(

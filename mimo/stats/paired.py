@@ -1,19 +1,19 @@
 """Where error-rate curves cross a target, and paired intervals for the gap between two of them.
 
-Frames are dealt into groups by their number. Rivals meet the same draws, so the differences between
-their groups give the variance of any gap, with no sums kept for each pair.
+Frames are dealt into groups by their number. Codes meet common random numbers, so the
+differences between their groups give the variance of any gap, with no sums kept for each pair.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, UNSEEN
+from mimo.stats.required_snr import bracket
+from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, unseen_weight
 
 Reals = NDArray[np.float64]
 Winner = Literal["first", "second", "tie", "undecided", "neither"]
@@ -59,8 +59,20 @@ class Crossing:
 
     @cached_property
     def snr_db(self) -> float:
-        """The SNR needed; infinite if the curve never falls that far."""
-        return snr_needed(self.grid_db, self.curve, self.rate)
+        """The SNR needed; infinite if the curve never falls that far, NaN if errors are too few."""
+        above_db, below_db, snr_db = bracket(self.grid_db, self.curve, self.rate)
+        return below_db if math.isinf(below_db - above_db) else snr_db
+
+    @property
+    def reached_db(self) -> float:
+        """The least SNR that is known to suffice."""
+        return self._bounds(self.rate)[1]
+
+    def _bounds(self, rate: float) -> tuple[float, float]:
+        above_db, below_db, snr_db = bracket(self.grid_db, self.curve, rate)
+        if math.isnan(snr_db):
+            return (above_db if below_db < math.inf else math.inf), below_db
+        return snr_db, snr_db
 
     @cached_property
     def error(self) -> _Error | None:
@@ -77,7 +89,7 @@ class Crossing:
         sizes = self.frames // groups + (np.arange(groups) < self.frames % groups)
         relative = self.sums[:, around] / totals - sizes[:, None] / self.frames
         # A sample that lacks the rare large estimates looks both low and precise: allow for one.
-        unseen = np.minimum(UNSEEN * np.sqrt(fourths / squares), self.largest) / totals
+        unseen = unseen_weight(squares, fourths, self.largest) / totals
         to_db = np.array([1 - beyond, beyond]) / math.log(rates[0] / rates[1])
         is_trusted = self.frames >= self.frames_to_trust
         return _Error(relative @ to_db, float(np.log1p(unseen) @ to_db) if is_trusted else math.inf)
@@ -94,8 +106,7 @@ class Crossing:
         spread = -math.log(risk) * self.largest / self.frames
         most = self.rate + spread / 3 + math.sqrt(spread**2 / 9 + 2 * spread * self.rate)
         least = self.rate - math.sqrt(2 * spread * self.rate)
-        low = snr_needed(self.grid_db, self.curve, most) if self.curve[0] > most else -math.inf
-        return low, snr_needed(self.grid_db, self.curve, least) if least > 0 else math.inf
+        return self._bounds(most)[0], self._bounds(least)[1] if least > 0 else math.inf
 
 
 class Gain(NamedTuple):
@@ -105,23 +116,6 @@ class Gain(NamedTuple):
     gain_db: float
     gain_low: float
     gain_high: float
-
-
-def snr_needed(grid_db: range, curve: Reals, rate: float) -> float:
-    """Return the SNR beyond which a curve on a 1 dB grid stays at or under a rate.
-
-    Example:
-        >>> round(snr_needed(range(10, 13), np.array([1, 0.1, 0.001]), 0.01), 9)
-        11.5
-    """
-    above = np.flatnonzero(curve > rate)
-    if not len(above):
-        return grid_db[0]
-    if (last := int(above[-1])) == len(curve) - 1:
-        return math.inf
-    # A count of zero has no logarithm: take the fall to be steep.
-    before, after = curve[last], curve[last + 1] or rate / 10
-    return grid_db[last] + math.log(before / rate) / math.log(before / after)
 
 
 def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: float) -> Gain:
@@ -152,23 +146,9 @@ def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: fl
     return Gain("first" if low > 0 else "second" if high < 0 else "undecided", gain, low, high)
 
 
-def student_quantile(tail: float, freedom: int) -> float:
-    """Return the value that Student's t exceeds with probability `tail`, by Fisher's series in 1/n.
-
-    It is good to four digits for 31 degrees of freedom, and spares a command SciPy's import.
-    """
-    z = -NormalDist().inv_cdf(tail)
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return sum(term / freedom**power for power, term in enumerate(terms))
-
-
 def _margin(deviations: Reals, risk: float) -> float:
+    from scipy.special import stdtrit
+
     groups = len(deviations)
     variance = float(deviations @ deviations) * groups / (groups - 1)
-    return student_quantile(risk, groups - 1) * math.sqrt(variance)
+    return -float(stdtrit(groups - 1, risk)) * math.sqrt(variance)

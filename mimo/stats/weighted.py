@@ -13,6 +13,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from mimo.stats.intervals import TAIL, mean_bound
 
 LEAST_EFFECTIVE_FRAMES = 50
@@ -46,10 +48,14 @@ def weighted_rates(totals: Mapping[str, Any]) -> dict[str, Any]:
     return {**derived, "effective_frames": int(min(effective))}
 
 
+def unseen_weight(squares: Any, fourths: Any, bound: float) -> Any:
+    """Return the weight to allow for, from sums that follow the largest but add over ranges."""
+    return np.minimum(UNSEEN * np.sqrt(fourths / squares), bound)
+
+
 def _interval(frames: int, sums: Sequence[float]) -> tuple[float, float]:
-    total, squares, cubes, fourths = sums
-    largest = fourths / cubes  # Near the maximum, which would not add over ranges.
-    unseen = min(UNSEEN * largest, 1.0)
+    total, squares, _, fourths = sums
+    unseen = float(unseen_weight(squares, fourths, 1.0))
     # Far below 1, that ceiling plays no part; scaling keeps the Beta's parameters moderate.
     unit = min(1e6 * unseen, 1.0)
     total, squares, unseen = total / unit, squares / unit**2, unseen / unit

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.kernels.lanes import Words
+from mimo.link.spec import Link
 from mimo.stats.draws import Purpose
 from mimo.sttc.code import Code
 from mimo.sttc.frames import Draws, Frames, batches
-from mimo.sttc.link import Link
 
 _SETTLES_FROM_DB = -30  # Far below, float32 loses the signal in the noise: right may be luck.
 
@@ -34,8 +34,9 @@ def count_errors(
         shape (codes, SNRs, 3).
 
     Example:
+        >>> from mimo.sttc.link import trellis_link
         >>> delay = Code(((0, 0, 2, 1), (2, 1, 0, 0)))
-        >>> count_errors([delay], Link(rx=2), [-10, 60], range(100))[0, :, 0].tolist()
+        >>> count_errors([delay], trellis_link(rx=2), [-10, 60], range(100))[0, :, 0].tolist()
         [100, 0]
     """
     counts = np.zeros((len(codes), len(snr_db), 3), np.int64)
@@ -56,7 +57,8 @@ def sweep(code: Code, draws: Draws, snr_db: Sequence[float]) -> Words:
     for point in rising:
         wrong = frames.bit_errors(frames.decode(10 ** (-snr_db[point] / 20)))
         errors[point][frames.index] = wrong
-        if point != rising[-1] and snr_db[point] >= _SETTLES_FROM_DB:
+        may_settle = draws.link.has_convex_decisions and snr_db[point] >= _SETTLES_FROM_DB
+        if may_settle and point != rising[-1]:
             frames.keep(wrong > 0)
             if not len(frames.index):
                 break

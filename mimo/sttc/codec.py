@@ -8,10 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from mimo.errors import SpecError
 from mimo.kernels.lanes import WIDTH, Floats, from_lanes, to_lanes
+from mimo.link.spec import Fading
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import pack, transmit, unpack
 from mimo.sttc.frames import batch_size
-from mimo.sttc.link import Fading, Link
+from mimo.sttc.link import (
+    frame_bits,
+    require_fit,
+    trellis_link,
+)
 from mimo.sttc.notation import parse_code
 from mimo.sttc.viterbi import viterbi
 
@@ -92,8 +97,8 @@ def decode(
             f"symbols and then a tail of {code.tail}. For one antenna, pass received[..., None]."
         )
     *leading, steps, rx = y.shape
-    link = Link(rx, steps - code.tail, fading)
-    link.check(code)
+    link = trellis_link(rx, steps - code.tail, fading)
+    require_fit(link, code)
     frames, b = math.prod(leading), code.bits_per_symbol
     h = _broadcast_channel(h, y.shape, code.tx, fading)
     h = h.reshape(frames, steps if fading == "fast" else 1, rx, code.tx)
@@ -108,7 +113,7 @@ def decode(
         symbols = unpack(from_lanes(decided, len(y[part])))[:, : link.length]
         for bit in range(b):
             bits[part, :, bit] = (symbols >> (b - 1 - bit)) & 1
-    return bits.reshape(*leading, link.bits(code))
+    return bits.reshape(*leading, frame_bits(link, code))
 
 
 def _numbers(name: str, values: ArrayLike) -> NDArray[Any]:

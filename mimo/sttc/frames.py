@@ -1,19 +1,24 @@
 """Batches of frames in flight: drawn once for all codes, then thinned as frames are settled."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, groups_of, load, splat, store
-from mimo.stats.draws import Purpose
+from mimo.link.spec import Link
+from mimo.stats.draws import Purpose, block_key
+from mimo.stats.streams import FrameStream, in_lanes
 from mimo.sttc.code import Code
-from mimo.sttc.draws import Source
 from mimo.sttc.encoder import pack, transmit, words_of
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    require_fit,
+    step_bytes,
+)
 from mimo.sttc.viterbi import viterbi
 
 _BATCH_BYTES = 2**23  # Large enough to hide Python's share, small enough for the last-level cache.
@@ -21,7 +26,7 @@ _BATCH_BYTES = 2**23  # Large enough to hide Python's share, small enough for th
 
 def batch_size(link: Link, code: Code) -> int:
     """Return how many frames to work on at once. Results do not depend on it."""
-    frame_bytes = (link.length + code.tail) * link.step_bytes(code) + 16 * link.rx * code.tx
+    frame_bytes = (link.length + code.tail) * step_bytes(link, code) + 16 * link.rx * code.tx
     return WIDTH * min(max(_BATCH_BYTES // (frame_bytes * WIDTH), 1), 256)
 
 
@@ -29,7 +34,9 @@ def batch_size(link: Link, code: Code) -> int:
 class Draws:
     """A batch's random words, channel and unit noise, in lanes, long enough for every code."""
 
-    source: Source
+    link: Link
+    trials: range
+    stream: Callable[..., FrameStream]  # Further values of these frames, by name.
     words: Words
     channel: Floats
     noise: Floats
@@ -39,7 +46,7 @@ class Draws:
         """|H|^2 of each frame, shape (frames,)."""
         entries = self.channel.reshape(len(self.channel), -1, WIDTH)
         power: NDArray[np.float64] = np.square(entries, dtype=float).sum(axis=1)
-        return power.ravel()[: len(self.source.trials)]
+        return power.ravel()[: len(self.trials)]
 
 
 def batches(
@@ -47,18 +54,29 @@ def batches(
 ) -> Iterator[tuple[Draws, list[int], slice]]:
     """Yield draws, the positions of the codes that share them, and their place in `trials`."""
     for code in codes:
-        link.check(code)
+        require_fit(link, code)
     for tx in sorted({code.tx for code in codes}):
         sharing = [position for position, code in enumerate(codes) if code.tx == tx]
         longest = max((codes[position] for position in sharing), key=lambda code: code.tail)
         steps, size = link.length + longest.tail, batch_size(link, longest)
+        sized = replace(link, tx=tx)
+        fade = link.model.sampler(sized, 1.0, np.asarray)
         for start in range(0, len(trials), size):
             place = slice(start, start + size)
-            source = Source(link, tx, trials[place], seed, purpose)
-            words = source.words("bits", words_of(steps))
-            channel = source.normals("channel", steps if link.fading == "fast" else 1, link.rx, tx)
-            noise = source.normals("noise", steps, link.rx)
-            yield Draws(source, words, channel, noise), sharing, place
+            stream = partial(_stream, sized, trials[place], seed, purpose)
+            words = stream("bits").words(words_of(steps))[:, 0]
+            channel = in_lanes(fade(stream("channel", steps if link.varies_in_frame else 1)))
+            noise = stream("noise", steps).normal(channel.shape[2], 2, deviation=math.sqrt(0.5))
+            draws = Draws(sized, trials[place], stream, words, channel, in_lanes(noise))
+            yield draws, sharing, place
+
+
+def _stream(
+    link: Link, trials: range, seed: int, purpose: Purpose, name: str, uses: int = 1
+) -> FrameStream:
+    """Codes with equally many antennas share their streams."""
+    address = f"sttc {link.tx}x{link.rx} {link.fading}"
+    return FrameStream(block_key(seed, address, purpose, stream=name), trials, uses)
 
 
 class Frames:
@@ -71,9 +89,9 @@ class Frames:
     """
 
     def __init__(self, code: Code, draws: Draws) -> None:
-        self.code, self.length = code, draws.source.link.length
+        self.code, self.length = code, draws.link.length
         self.steps = self.length + code.tail
-        self.index = np.arange(len(draws.source.trials))
+        self.index = np.arange(len(draws.trials))
         mask = _data_mask(code.psk, self.length, self.steps)
         self.symbols = np.bitwise_and(draws.words[:, : len(mask)], mask, order="C")
         self.channel, self.noise = draws.channel, draws.noise

@@ -1,4 +1,4 @@
-"""Exact maximum-likelihood decoding, a lane per frame: one table-driven kernel for every trellis.
+"""Maximum-likelihood decoding (Viterbi 1967), a lane per frame: one kernel for every trellis.
 
 The metric of a branch that sends x is |y - Hx|^2, computed as that difference, because expanding
 the square would lose deep fades to rounding. Branches that send the same x share a label, and so
@@ -205,9 +205,9 @@ def _select(
             for k in range(psk):
                 entry = 2 * ((part * states + state) * psk + k)
                 before = load(paths, (old, branches[np.uint64(entry)]))
-                rival = bits_of(before + load(metrics, branches[np.uint64(entry + 1)]))
-                choice = where(rival < best, k, choice) if k else choice
-                best = where(rival < best, rival, best) if k else rival
+                candidate = bits_of(before + load(metrics, branches[np.uint64(entry + 1)]))
+                choice = where(candidate < best, k, choice) if k else choice
+                best = where(candidate < best, candidate, best) if k else candidate
             store(paths, (new, state), from_bits(best))
             word = word << field | choice
         store(choices, (step, row), word)

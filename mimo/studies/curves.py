@@ -1,38 +1,70 @@
-"""Error-rate curves under a stop rule: the loop that `sttc simulate` and `detect` share."""
+"""Error-rate curves of codes and of detectors: their job, and its loop under a stop rule."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 from mimo.batch.job import Job, Point, Row
-from mimo.report.result import Rows
-from mimo.stats.intervals import count_rates
+from mimo.link.spec import Link
 from mimo.stats.stopping import StopRule
 from mimo.studies.framework.study import active_engine
 
+Subject = TypeVar("Subject")
 Rates = Callable[[Row], Mapping[str, Any]]
-
 COLUMNS = ("curve", "snr_db", "frames", "fer", "fer_low", "fer_high", "ber", "ber_low", "ber_high")
 
 
-def measure_curves(
-    job: Job,
-    curves: Mapping[str, str],
-    rule: StopRule,
-    title: str,
-    rates: Rates = count_rates,
-    columns: Sequence[str] = (),
-) -> Rows:
-    """Give each point of a job frames until the rule stops it.
+@dataclass(frozen=True, eq=False)
+class CurveJob(Job, Generic[Subject]):
+    """Codes or detectors at SNRs, with common random numbers. A point is (curve_id, snr_db).
 
-    Args:
-        job: Its points are (curve_id, snr_db).
-        curves: The curve_id of each label, as the user typed it. Labels may share one.
-        rule: When to stop.
-        title: The link and its SNR convention.
-        rates: From a point's totals to its rates and intervals, and any further values.
-        columns: Which of those further values the printed table shows.
+    Attributes:
+        subjects: By label. One that is given twice is run once, under its first label.
     """
-    points = list(dict.fromkeys(job.points()))
+
+    subjects: Mapping[str, Subject]
+    link: Link
+    snr_db: Sequence[float]
+    seed: int = 0
+
+    @abstractmethod
+    def curve_id(self, subject: Subject) -> str:
+        """Hash all that changes a curve's results."""
+
+    @abstractmethod
+    def measure(self, points: Sequence[Point], trials: range) -> Iterable[tuple[Point, Row]]:
+        """Yield each point with the columns that are its subject's or its own."""
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The label of each curve_id."""
+        labels: dict[str, str] = {}
+        for label, subject in self.subjects.items():
+            labels.setdefault(self.curve_id(subject), label)
+        return labels
+
+    def subject(self, curve_id: str) -> Subject:
+        return self.subjects[self.labels[curve_id]]
+
+    def points(self) -> list[Point]:
+        return [(curve, float(snr_db)) for curve in self.labels for snr_db in self.snr_db]
+
+    def run(self, points: Sequence[Point], trials: range) -> list[Row]:
+        shared = {"rx": self.link.rx, "snr_convention": self.link.snr_convention, "seed": self.seed}
+        return [
+            {"curve_id": curve, "label": self.labels[curve], "snr_db": snr_db} | shared | row
+            for (curve, snr_db), row in self.measure(points, trials)
+        ]
+
+
+def measure_curves(job: CurveJob[Any], rule: StopRule, rates: Rates) -> list[Row]:
+    """Give each point frames until the rule stops it, and return a row for each label and SNR.
+
+    `rates` turns a point's totals into its rates and intervals, and any further values.
+    """
+    points = job.points()
     stopped: dict[Point, Row] = {}
     for frames in rule.budgets():
         wanted = {point: frames for point in points if point not in stopped}
@@ -46,9 +78,5 @@ def measure_curves(
                 }
                 head = {"snr_db": point[1], "frames": frames}
                 stopped[point] = {**head, **derived, **counts, "stopped": reason}
-    shown = [*COLUMNS, *columns, *(["stopped"] if rule.is_sequential else [])]
-    by_curve: dict[str, list[Row]] = {}
-    for point in points:
-        by_curve.setdefault(point[0], []).append(stopped[point])
-    rows = ({"curve": label, **row} for label, curve in curves.items() for row in by_curve[curve])
-    return Rows(rows, shown, title)
+    ids = {label: job.curve_id(subject) for label, subject in job.subjects.items()}
+    return [{"curve": label, **stopped[ids[label], snr]} for label in ids for snr in job.snr_db]

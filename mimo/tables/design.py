@@ -19,7 +19,7 @@ _PROBLEM = {
 
 # A row adds up a range of frames' estimates of one whole curve, at 1 dB steps from `first_snr_db`.
 # `sums` holds that curve for each group of frames in turn; `powers` sums the estimates'
-# squares, then of their fourth powers. A race needs no intervals: it has one group and no powers.
+# squares, then of their fourth powers. A search needs no intervals: it has one group and no powers.
 STTC_TARGETS = Table(
     "sttc_targets",
     {
@@ -33,7 +33,7 @@ STTC_TARGETS = Table(
     sums=("sums", "powers"),
 )
 
-# A row is one code of one search, as far as it got in the race or as measured afresh.
+# A row is one code of one search, as far as it got in the search or as measured afresh.
 STTC_SEARCH = Table(
     "sttc_search",
     {

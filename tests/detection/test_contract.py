@@ -13,7 +13,6 @@ from mimo.detection.classical.baselines import BASELINES
 from mimo.detection.detector import Decision
 from mimo.detection.reception import Reception
 from mimo.link.channels.channel_set import ChannelSet
-from mimo.link.dice import draw_block
 from mimo.link.sampler import Sampler, block_size
 from mimo.link.spec import Link
 from mimo.studies.detection.detectors import Trained
@@ -138,7 +137,7 @@ def test_the_tensor_path_of_gpus_decides_alike(detectors, name):
 
 @pytest.mark.parametrize("name", [name for name in EVERY if name != "plug-in"])
 def test_shared_inputs_are_left_as_they_were(detectors, name):
-    draw = draw_block(Sampler(LINK), 0, 0)
+    draw = Sampler(LINK).draw_block(0, 0)
     reception = Reception(LINK, draw.channel[..., :64], draw.noise[:, :64], np.ones(64, "f4"))
     shared = [reception.channel, reception.received, reception.gram(), reception.matched()]
     before = [values.copy() for values in shared]

@@ -10,10 +10,10 @@ from mimo.link.antennas import at_antennas
 from mimo.link.batches import Batches
 from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.constellation import CONSTELLATIONS
-from mimo.link.dice import HostDice, draw_block
 from mimo.link.sampler import Sampler
 from mimo.link.spec import NAMED_LINKS, Link
 from mimo.stats.draws import block_key
+from mimo.stats.streams import BlockStream
 
 MATRICES = np.random.default_rng(0).normal(size=(10, 3, 2, 2)) @ [3, 3j]
 FILE = Link(2, 3, "qpsk", "file", channels=ChannelSet.of(MATRICES))
@@ -28,7 +28,7 @@ LINKS = [
 
 
 def antennas(link):
-    draw = draw_block(Sampler(link), 0, 0)
+    draw = Sampler(link).draw_block(0, 0)
     return draw, at_antennas(draw, np.random.default_rng(0))
 
 
@@ -42,7 +42,7 @@ def covariance(samples):
 
 @pytest.mark.parametrize("order", [0.5, 1, 1.5, 4, 300])
 def test_gamma_variates(order):
-    values = HostDice(block_key(0, "gamma")).gamma(np.array([7.0, order]), 200_000)[1]
+    values = BlockStream(block_key(0, "gamma"), 200_000).gamma(np.array([7.0, order]))[1]
     assert stats.kstest(values, stats.gamma(order).cdf).pvalue > 1e-4
     in_tail = int((values < stats.gamma(order).ppf(1e-3)).sum())
     assert stats.binomtest(in_tail, len(values), 1e-3).pvalue > 1e-4
@@ -50,15 +50,15 @@ def test_gamma_variates(order):
 
 @pytest.mark.parametrize("stop", [1, 2, 8, 7, 1000])
 def test_integers_are_uniform(stop):
-    values = HostDice(block_key(0, "integers")).integers(stop, 3, 10_001).astype(int)
+    values = BlockStream(block_key(0, "integers"), 10_001).integers(stop, 3).astype(int)
     seen = np.bincount(values.ravel(), minlength=stop)
     assert len(seen) == stop
     assert stop == 1 or stats.chisquare(seen).pvalue > 1e-4
 
 
 def test_successive_draws_of_a_stream_are_independent():
-    dice = HostDice(block_key(0, "normal"))
-    first, second = dice.normal(40_001), dice.normal(40_001, deviation=2)
+    stream = BlockStream(block_key(0, "normal"), 40_001)
+    first, second = stream.normal(), stream.normal(deviation=2)
     assert stats.kstest(second, stats.norm(0, 2).cdf).pvalue > 1e-4
     assert abs(np.corrcoef(first, second)[0, 1]) < 4 / math.sqrt(len(first))
 
@@ -113,7 +113,7 @@ def test_the_detnet_links_scale_the_noise_with_each_channel():
 
 @pytest.mark.parametrize("link", LINKS, ids=str)
 def test_training_batches_have_the_law_of_evaluation(link):
-    draw = draw_block(Sampler(link.for_part("train")), 0, 0)
+    draw = Sampler(link.for_part("train")).draw_block(0, 0)
     channel = draw.channel[:, :: draw.channel.shape[1] // link.dimensions]
     gram = np.einsum("kib,kjb->bij", channel, channel)
     count = len(gram)
@@ -135,7 +135,7 @@ def test_training_and_testing_share_no_channel_of_a_file():
         return set(np.abs(np.subtract.outer(np.asarray(powers), every)).argmin(1))
 
     every = (np.abs(FILE.channels.matrices[:, :, 0]) ** 2).mean(1)
-    tested = draw_block(Sampler(FILE.for_part("test")), 0, 0).channel
+    tested = Sampler(FILE.for_part("test")).draw_block(0, 0).channel
     assert drawn((tested[:, 0] ** 2).sum(0)) == {8, 9}
     batch = Batches(FILE).draw(torch.zeros(500), torch.Generator().manual_seed(0))
     assert drawn(batch.gram[:, 0, 0].numpy()) == set(range(8))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mimo.stats.paired import Crossing, paired_gain, student_quantile
+from mimo.stats.paired import Crossing, paired_gain
 
 GRID = range(40)
 FALL = 10 ** (-np.arange(40) / 10)
@@ -17,24 +17,19 @@ def crossing(estimates):
     return Crossing(GRID, sums, powers, len(estimates), 1.0, 0.01)
 
 
-def rivals(rng, gain_db, frames=500):
+def others(rng, gain_db, frames=500):
     """Two curves with a shared and a private error, the first better by `gain_db`."""
     shared, private = rng.uniform(0, 0.5, (frames, 1)), rng.uniform(0.8, 1.2, (2, frames, 1))
     first, second = shared * private * FALL
     return crossing(first), crossing(second * 10 ** (gain_db / 10))
 
 
-@pytest.mark.parametrize("tail", [0.025, 1e-3, 1e-6])
-def test_student_quantile(tail):
-    assert student_quantile(tail, 31) == pytest.approx(stats.t.isf(tail, 31), rel=2e-4)
-
-
 def test_paired_intervals_cover_and_use_the_pairing():
     rng = np.random.default_rng(0)
-    gains = [paired_gain(*rivals(rng, 0.5, 4000), 0.05, 0) for _ in range(100)]
+    gains = [paired_gain(*others(rng, 0.5, 4000), 0.05, 0) for _ in range(100)]
     misses = sum(not gain.gain_low <= 0.5 <= gain.gain_high for gain in gains)
     assert stats.binomtest(misses, 100, 0.05, alternative="greater").pvalue > 1e-3
-    low, high = rivals(rng, 0, 4000)[0].interval(0.025)
+    low, high = others(rng, 0, 4000)[0].interval(0.025)
     assert gains[0].gain_high - gains[0].gain_low < 0.7 * (high - low)
 
 
@@ -50,11 +45,11 @@ def test_intervals_from_a_few_counted_errors_cover():
     [(1, 0.05, "first"), (-1, 0.05, "second"), (0, 0.05, "undecided"), (0, 1, "tie")],
 )
 def test_verdicts(gain_db, tolerance_db, winner):
-    assert paired_gain(*rivals(np.random.default_rng(0), gain_db), 0.01, tolerance_db)[0] == winner
+    assert paired_gain(*others(np.random.default_rng(0), gain_db), 0.01, tolerance_db)[0] == winner
 
 
 def test_a_floor_above_the_target_loses():
-    good, _ = rivals(np.random.default_rng(0), 0)
+    good, _ = others(np.random.default_rng(0), 0)
     floors = [crossing(np.full((500, 40), level)) for level in (0.5, 0.2, 0.011)]
     assert paired_gain(floors[0], good, 0.01, 0.05)[:2] == ("second", -math.inf)
     assert paired_gain(floors[0], floors[1], 0.01, 0.05).winner == "neither"

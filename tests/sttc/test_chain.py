@@ -7,7 +7,10 @@ from scipy.stats import binomtest
 from mimo.sttc.chain import count_errors
 from mimo.sttc.code import Code
 from mimo.sttc.codec import decode
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    frame_bits,
+    trellis_link,
+)
 from mimo.sttc.notation import parse_code
 from mimo.sttc.rare_events.conditional import weight_sums
 from tests.sttc.per_frame import bit_errors
@@ -48,7 +51,7 @@ REFERENCE = {
 
 def moments_by_counting(code, link, snr_db, frames):
     failed, wrong, squared = count_errors([code], link, snr_db, range(frames))[0].T / frames
-    bits = link.bits(code)
+    bits = frame_bits(link, code)
     return np.array([failed, wrong / bits]), np.array([failed, squared / bits**2])
 
 
@@ -63,7 +66,9 @@ def test_curves_match_the_reference_and_would_not_half_a_decibel_away(curve, mom
     snr_db, fer, fer_error, ber, ber_error = np.array(REFERENCE[curve]).T
 
     def worst_deviation(shift_db):
-        mean, square = moments(parse_code(generator, psk), Link(rx), snr_db + shift_db, frames // 2)
+        mean, square = moments(
+            parse_code(generator, psk), trellis_link(rx), snr_db + shift_db, frames // 2
+        )
         variance = (square - mean**2) / (frames // 2) + np.square([fer_error, ber_error])
         return np.max(abs(mean - [fer, ber]) / np.sqrt(variance))
 
@@ -75,7 +80,7 @@ def test_curves_match_the_reference_and_would_not_half_a_decibel_away(curve, mom
 def test_uncoded_bpsk_matches_maximal_ratio_combining(fading, length, rx):
     bits, mu = 400_000, np.sqrt(4 / (1 + 4))
     exact = (1 - mu) / 2 if rx == 1 else ((1 - mu) / 2) ** 2 * (2 + mu)
-    link, snr_db = Link(rx, length, fading), [10 * np.log10(4)]
+    link, snr_db = trellis_link(rx, length, fading), [10 * np.log10(4)]
     counts = count_errors([Code(((1,),), 2)], link, snr_db, range(bits // length))
     assert binomtest(counts[0, 0, 1], bits, exact).pvalue > 1e-4
 
@@ -83,10 +88,10 @@ def test_uncoded_bpsk_matches_maximal_ratio_combining(fading, length, rx):
 @pytest.mark.parametrize(
     ("name", "link"),
     [
-        ("tarokh-4", Link()),
-        ("tarokh-8-8psk", Link(2, 21)),
-        ("chen-trace-4-3tx", Link(2, 40, "fast")),
-        ("2200/0022", Link(1, 3)),
+        ("tarokh-4", trellis_link()),
+        ("tarokh-8-8psk", trellis_link(2, 21)),
+        ("chen-trace-4-3tx", trellis_link(2, 40, "fast")),
+        ("2200/0022", trellis_link(1, 3)),
     ],
 )
 def test_early_stop_equals_decoding_every_frame_at_every_snr(name, link):
@@ -104,7 +109,9 @@ def test_early_stop_equals_decoding_every_frame_at_every_snr(name, link):
     np.testing.assert_array_equal(count_errors([code], link, snr_db, range(300))[0], sums)
 
 
-@pytest.mark.parametrize("link", [Link(), Link(2, 30, "fast"), Link(length=1)], ids=str)
+@pytest.mark.parametrize(
+    "link", [trellis_link(), trellis_link(2, 30, "fast"), trellis_link(length=1)], ids=str
+)
 def test_a_frames_result_does_not_depend_on_what_shares_its_task(link):
     names = "chen-trace-4-3tx", "tarokh-32", "tarokh-8-8psk", "2200/0022", "tarokh-4"
     codes = [parse_code(name) for name in names]
@@ -116,7 +123,7 @@ def test_a_frames_result_does_not_depend_on_what_shares_its_task(link):
 
 def test_ambiguous_codes_fail_as_often_as_a_guess_between_equal_paths():
     silent, deaf_to_one_bit = parse_code("0000/0000"), parse_code("0020/2000")
-    counts = count_errors([silent, deaf_to_one_bit], Link(2, length=2), [60], range(20_000))
+    counts = count_errors([silent, deaf_to_one_bit], trellis_link(2, length=2), [60], range(20_000))
     for (failed, wrong, _), guessed in zip(counts[:, 0], (4, 2), strict=True):
         assert binomtest(failed, 20_000, 1 - 0.5**guessed).pvalue > 1e-4
         assert binomtest(wrong, 20_000 * guessed, 0.5).pvalue > 1e-4
@@ -126,7 +133,7 @@ def test_ambiguous_codes_fail_as_often_as_a_guess_between_equal_paths():
 def test_memory_does_not_grow_with_frames(simulate):
     def peak(frames):
         tracemalloc.start()
-        simulate([TAROKH], Link(), [10, 20], range(frames))
+        simulate([TAROKH], trellis_link(), [10, 20], range(frames))
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return most

@@ -1,12 +1,10 @@
-"""The built-in detectors by name, and the notation for their settings: `kbest:k=16`."""
-
-from dataclasses import fields
+"""The list of built-in detectors."""
 
 from mimo.detection.classical.linear import Lmmse, MatchedFilter, Sic, ZeroForcing
 from mimo.detection.classical.message_passing import Amp, ExpectationPropagation
 from mimo.detection.classical.tree_search import KBest, MaximumLikelihood
 from mimo.detection.detector import Baseline
-from mimo.errors import SpecError
+from mimo.settings import with_settings
 
 _KINDS: tuple[type[Baseline], ...] = (
     MatchedFilter, ZeroForcing, Lmmse, Sic, Amp, ExpectationPropagation, KBest, MaximumLikelihood,
@@ -27,23 +25,5 @@ def parse_baseline(text: str) -> Baseline | None:
     kind = BASELINES.get(name.strip().lower())
     if kind is None or listed.isidentifier():
         return None
-    defaults = {field.name: field.default for field in fields(kind)}
-    settings = {}
-    for item in filter(None, listed.split(",")):
-        setting, _, value = (part.strip() for part in item.partition("="))
-        if setting not in defaults:
-            known = ", ".join(f"{key}={default}" for key, default in defaults.items())
-            advice = f"Its settings are written {kind.name}:{known}." if known else "It has none."
-            raise SpecError(f"Detector '{kind.name}' has no setting '{setting}'. {advice}")
-        whole = isinstance(defaults[setting], int)
-        try:
-            number = float(value)
-        except ValueError:
-            number = None
-        if number is None or (whole and not number.is_integer()):
-            wanted = "a whole number" if whole else "a number"
-            raise SpecError(
-                f"In '{text}', {setting} must be {wanted}, such as {defaults[setting]}."
-            )
-        settings[setting] = int(number) if whole else number
-    return kind(**settings)
+    baseline: Baseline = with_settings(kind, listed, "Detector")
+    return baseline

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from mimo.detection import algebra
 from mimo.detection.detector import Baseline, Decision
-from mimo.detection.reception import Reception, shape_of
+from mimo.detection.reception import Reception
 from mimo.errors import SpecError
 from mimo.kernels.arrays import namespace
 from mimo.link.spec import Link
@@ -43,7 +43,7 @@ class ZeroForcing(Baseline):
         return self
 
     def decide(self, reception: Reception) -> Decision:
-        if shape_of(reception.link) == "upper":
+        if reception.link.is_triangular:
             estimates = algebra.back_substitute(reception.channel, reception.received)
         else:
             gram, matched = reception.gram(every_column=True), reception.matched(every_column=True)
@@ -67,7 +67,7 @@ class Lmmse(Baseline):
 
 @dataclass(frozen=True)
 class Sic(Baseline):
-    """Ordered MMSE-SIC (V-BLAST): decide the stream of least error variance, cancel it, repeat.
+    """Ordered MMSE-SIC (V-BLAST: Wolniansky et al. 1998): decide the best stream, and cancel it.
 
     The error covariance is sigma^2 P, with P = (G + (sigma^2 / Es) I)^-1. Deciding x_k conditions
     the Gaussian estimate on it, which takes P_k P_k' / P_kk from P. So one inversion serves all

@@ -44,13 +44,14 @@ def posterior(
 
 @dataclass(frozen=True)
 class ExpectationPropagation(Baseline):
-    """Expectation propagation, with the defaults of Sionna's `EPDetector`.
+    """Expectation propagation (Céspedes et al. 2014), with the defaults of Sionna's `EPDetector`.
 
     Each level's prior is a Gaussian of precision lambda and mean gamma / lambda. An iteration takes
-    the unbiased LMMSE estimate t under these priors, and the mean m and variance v of the true
-    level given t. It then moves each prior towards the one that would give m and v, unless that
-    one's precision is negative. As in Sionna, the priors start with the sample variance of the
-    levels, which is a little wider than their energy and makes a few percent fewer errors.
+    the cavity distribution, whose mean t is the unbiased LMMSE estimate under these priors, and the
+    mean m and variance v of the true level given t. It then moves each prior towards the one that
+    would give m and v, unless that one's precision is negative. As in Sionna, the priors start with
+    the sample variance of the levels, which is a little wider than their energy and makes a few
+    percent fewer errors.
 
     Attributes:
         damping: The share of its old value that a prior keeps.
@@ -73,27 +74,28 @@ class ExpectationPropagation(Baseline):
         for left in reversed(range(self.iterations)):
             values, spread, gain = algebra.solve(gram, lam * noise + ridge, residual)
             gain = gain.clip(LEAST_GAIN, 1)
-            observed = prior_mean + values / gain
+            cavity_mean = prior_mean + values / gain
             if not left:
                 break
-            precision = gain / (spread * noise)
-            mean, variance = posterior(constellation, observed, precision)
+            cavity_precision = gain / (spread * noise)
+            mean, variance = posterior(constellation, cavity_mean, cavity_precision)
             matching = 1 / variance.clip(least_variance, xp.inf)
-            wanted = matching - precision
+            wanted = matching - cavity_precision
             rate = like(wanted > 0, wanted) * (1 - self.damping)
             lam = (lam + rate * (wanted - lam)).clip(1e-6, xp.inf)
-            gamma = gamma + rate * (mean * matching - observed * precision - gamma)
+            gamma = gamma + rate * (mean * matching - cavity_mean * cavity_precision - gamma)
             prior_mean = gamma / lam
             residual = matched - algebra.multiply(gram, prior_mean)
-        return Decision(observed)
+        return Decision(cavity_mean)
 
 
 @dataclass(frozen=True)
 class Amp(Baseline):
-    """Approximate message passing with the constellation's own denoiser.
+    """Approximate message passing (Donoho, Maleki and Montanari 2009; for MIMO, Jeon et al. 2015).
 
         r <- y - Hx + (p / tau) r,   tau <- sigma^2 + p,   t_k = x_k + (H'r)_k / G_kk
 
+    (p / tau) r is the Onsager term, which keeps the error in t nearly Gaussian.
     x and v are the mean and variance of each level given t_k in noise tau / G_kk, and p is the
     sum of G_kk v_k over the number of real observations. It assumes a large i.i.d. channel: it has
     an error floor on a small one, and may diverge on a correlated one.
@@ -112,14 +114,15 @@ class Amp(Baseline):
         link, noise = reception.link, reception.noise_variance
         gram, matched = reception.gram(), reception.matched()
         power = algebra.diagonal(gram) + reception.ridge()
-        observations = link.rx if link.detnet else 2 * link.rx
+        observations = link.parts * link.rx
         interference = power.sum(0) * (link.constellation.energy / observations)
         residual, observed = matched, matched / power
         for _ in range(self.iterations - 1):
             total = noise + interference
             mean, variance = posterior(link.constellation, observed, power / total)
             left = (power * variance).sum(0) / observations
-            residual = matched - algebra.multiply(gram, mean) + left / total * residual
+            onsager = left / total * residual
+            residual = matched - algebra.multiply(gram, mean) + onsager
             interference = self.damping * interference + (1 - self.damping) * left
             observed = mean + residual / power
         return Decision(observed)

@@ -1,4 +1,4 @@
-"""The sphere decoder: an exact depth-first search, with a bound on its work."""
+"""The sphere decoder (Agrell, Eriksson, Vardy and Zeger 2002), with a bound on its work."""
 
 import math
 from typing import Any
@@ -44,19 +44,19 @@ def _search(
     decided: Any,
     bounded: Any,
 ) -> None:
-    """Search depth first, cheapest child first, within the cost of the best leaf so far.
+    """Search depth first in Schnorr-Euchner order, within the cost of the best leaf so far.
 
     For any b and loading d, |y - Hx|^2 = |u - Rx|^2 + sum(2 b_i x_i - d_i x_i^2) + constant, where
-    R'u = z + b. Each term of the sum, less its minimum over the levels, is a toll on one branch.
+    R'u = z + b. Each term of the sum, less its minimum over the levels, is a penalty on one branch.
     With a good b, the constant takes up much of the noise, which shrinks the
-    sphere, and the tolls cut off wrong branches as soon as they are entered.
+    sphere, and the penalties cut off wrong branches as soon as they are entered.
     """
     work, columns, paths = scratch
     (frames, size), count = matched.shape, len(levels)
     flat_columns, flat_paths = columns.reshape(size, -1), paths.reshape(size, -1)
     order, taken = np.empty(size, np.int64), np.empty(size)
     target, bias = np.empty(size), np.empty(size)
-    tolls, costs = np.empty((size, count)), np.empty((size, count))
+    penalties, costs = np.empty((size, count)), np.empty((size, count))
     for frame in range(frames):
         for i in range(size):
             target[i], bias[i] = matched[frame, i] + slopes[frame, i], abs(slopes[frame, i])
@@ -67,16 +67,16 @@ def _search(
             for child in range(count):
                 level = levels[child]
                 i = order[k]
-                tolls[k, child] = level * (2 * slopes[frame, i] - loading[frame, i] * level)
-                least = min(least, tolls[k, child])
+                penalties[k, child] = level * (2 * slopes[frame, i] - loading[frame, i] * level)
+                least = min(least, penalties[k, child])
             for child in range(count):
-                tolls[k, child] -= least
+                penalties[k, child] -= least
         k, cost, radius, nodes, descended = size - 1, 0.0, math.inf, 0, True
         while k < size and nodes < most_nodes:
             if descended:
                 for child in range(count):
                     miss = flat_paths[k, k] - flat_columns[k, k] * levels[child]
-                    costs[k, child] = cost + tolls[k, child] + miss * miss
+                    costs[k, child] = cost + penalties[k, child] + miss * miss
             best, cost = 0, costs[k, 0]
             for child in range(1, count):
                 if costs[k, child] < cost:

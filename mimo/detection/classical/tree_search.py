@@ -13,7 +13,7 @@ from mimo.detection.reception import Reception
 
 @dataclass(frozen=True)
 class KBest(Baseline):
-    """Breadth-first search that keeps the k best paths after each antenna's symbol.
+    """Breadth-first search that keeps the k best paths at each antenna (Guo and Nilsson 2006).
 
     As in Sionna's `KBestDetector`, the antenna with the weakest channel comes first. With tx > rx,
     the first symbols would all cost nothing, so the metric gains the MMSE term |x|^2 sigma^2 / Es.
@@ -30,7 +30,7 @@ class KBest(Baseline):
 
         link = reception.link
         loading = reception.ridge()
-        if link.dimensions > link.rx * (1 if link.detnet else 2):
+        if link.dimensions > link.parts * link.rx:
             loading = loading + reception.noise_variance / link.constellation.energy
         gram, loading, matched = _frames_first(reception, loading, reception.matched())
         return Decision(k_best(gram, loading, matched, link.constellation, self.k).T)
@@ -38,7 +38,7 @@ class KBest(Baseline):
 
 @dataclass(frozen=True)
 class MaximumLikelihood(Baseline):
-    """The x that minimises |y - Hx|^2, found exactly by sphere decoding.
+    """The x that minimises |y - Hx|^2, by sphere decoding (Agrell et al. 2002).
 
     Attributes:
         nodes: The most nodes to visit for one frame, since the worst case is exponential. A frame

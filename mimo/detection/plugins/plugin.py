@@ -67,15 +67,15 @@ class Plugin(Detector):
 
     def serving(self, link: Link) -> "Plugin":
         """Try it on a few frames, which also shows whether it wants arrays or tensors."""
-        from mimo.link.dice import HostDice
+        from mimo.stats.streams import BlockStream
 
         with self.modules.running():
             target = self.load()
         movable = _is_network(target) or "device" in _parameters(target)
         annotated = any("Tensor" in str(p.annotation) for p in _parameters(target).values())
         count = min({3, 5, 7} - {link.tx, link.rx})  # So that a transposed result cannot fit.
-        dice = HostDice(block_key(0, link.key, stream="trial"))
-        frames = at_antennas(Sampler(link).draw(count, dice, dice, dice), np.random.default_rng(0))
+        stream = BlockStream(block_key(0, link.key, stream="trial"), count)
+        frames = at_antennas(Sampler(link).draw(stream, stream, stream), np.random.default_rng(0))
         failures: list[str] = []
         for takes_tensors in [True] if movable or annotated else [False, True]:
             if failures and "torch" not in sys.modules:
@@ -118,7 +118,7 @@ class Plugin(Detector):
             from mimo.detection.tensors import repeatable, single_precision
 
             convert, mode = single_precision(device), partial(repeatable, device)
-        points = convert(link.constellation.points.astype(float if link.detnet else complex))
+        points = convert(link.constellation.points.astype(float if link.parts == 1 else complex))
         offered = {"constellation": points, "link": link, "device": device or "cpu"}
 
         def wanted(target: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mimo.errors import SpecError
 from mimo.link import theory
 from mimo.link.constellation import CONSTELLATIONS
+from mimo.link.spec import NAMED_LINKS
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import is_code, link_of
 from mimo.report.selection import group
@@ -73,7 +74,8 @@ def theory_overlays(name: Theory, curves: Sequence[Curve], rates: Sequence[Rate]
 
 def is_notebook_link(curve: Curve) -> bool:
     """Whether a curve was measured on the lecture notebook's link."""
-    return [curve.traits[name] for name in ("channel", "tx", "rx")] == ["detnet", 30, 60]
+    link, stored = NAMED_LINKS["detnet"], [curve.traits[name] for name in ("channel", "tx", "rx")]
+    return stored == [link.channel_name, link.tx, link.rx]
 
 
 def notebook_overlays(curves: Sequence[Curve], rates: Sequence[Rate]) -> list[Overlay]:
@@ -102,7 +104,7 @@ def _theories(name: Theory, curve: Curve) -> Iterator[tuple[str, Callable[[Value
         bits = bits_per_symbol(traits["psk"])
     else:
         alphabet = CONSTELLATIONS.get(traits.get("modulation", ""))
-        if not alphabet or traits["channel"] != "iid" or name == "outage":
+        if not alphabet or not theory.describes(traits["channel"]) or name == "outage":
             return
         bits = tx * alphabet.bits
 

@@ -1,8 +1,9 @@
-"""Search by racing: many codes meet a few shared draws, and the best quarter meet four times more.
+"""Search by successive halving (Jamieson and Talwalkar 2016), which here keeps a quarter.
 
-Small families race in one heat. In large ones each heat is bred from the best codes so far.
+Many codes meet a few common random numbers, and the best quarter meet four times as many.
+A small family is one bracket. In a large one each bracket is bred from the best codes so far.
 Everything follows from the seed and the measurements, so a search that is run again retraces its
-steps, and one with a larger budget begins with the same heats.
+steps, and one with a larger budget begins with the same brackets.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,9 +18,9 @@ from mimo.sttc.code import Code
 from mimo.sttc.design.symmetry import Entries, Family
 from mimo.sttc.design.target import Target
 
-_ROUNDS = 4  # In a heat. One more, the final, brings the heats' best together.
+_ROUNDS = 4  # In a bracket. One more, the final, brings the brackets' best together.
 _CUT = 4
-_HEAT = 256
+_BRACKET = 256
 _PARENTS = 16
 _LARGEST_LISTED = 2**20
 
@@ -34,19 +35,19 @@ class Standing(NamedTuple):
 
 def first_frames(target: Target) -> int:
     """Return the frames of the first round: under fast fading, enough for about ten errors."""
-    if target.link.fading != "fast":
+    if target.link.has_gamma_fade:
         return 128
     errors_a_frame = target.rate * (max(target.link.length / 4, 1) if target.metric == "ber" else 1)
     if errors_a_frame < 1e-3:
         raise SpecError(
-            f"Under fast fading errors are counted, and {target} is too rare to race codes on. "
+            f"Under fast fading errors are counted, and {target} is too rare to search on. "
             f"Use a target of at least {target.rate * 1e-3 / errors_a_frame:.1g}."
         )
     return max(128, 1 << round(10 / errors_a_frame).bit_length())
 
 
 @dataclass
-class Race:
+class SuccessiveHalving:
     """The state of one search.
 
     Attributes:
@@ -73,8 +74,8 @@ class Race:
         classes = self.family.classes()
         return classes if len(classes) <= budget else None
 
-    def heat(self, entrants: Entries, least: int = 1) -> list[bytes]:
-        """Race new candidates, and return those that lasted: `least` or more, if that many ran."""
+    def bracket(self, entrants: Entries, least: int = 1) -> list[bytes]:
+        """Try new candidates, and return those that lasted: `least` or more, if that many ran."""
         running = [entries.tobytes() for entries in entrants]
         for key, entries in zip(running, entrants, strict=True):
             self.standings[key] = Standing(self.family.code(entries), 0, np.inf)
@@ -85,20 +86,20 @@ class Race:
         return running
 
     def evolve(self, budget: int, seed: int) -> Iterator[Standing]:
-        """Race `budget` candidates in heats bred from the best so far, and yield each leader."""
+        """Try `budget` candidates in brackets bred from the best so far, and yield each leader."""
         parents: list[bytes] = []
         while (left := budget - len(self.standings)) > 0:
             rng = block_rng(seed, "sttc search", "train", len(self.standings))
             # Heats grow in a long search, so that it can use more cores.
-            size = max(_HEAT, len(self.standings) // 128)
+            size = max(_BRACKET, len(self.standings) // 128)
             entrants = self._breed(parents, 8 * size, rng)[: min(left, size)]
             if not len(entrants):
                 return
-            parents = self._ranked(parents + self.heat(entrants))[:_PARENTS]
+            parents = self._ranked(parents + self.bracket(entrants))[:_PARENTS]
             yield self.standings[parents[0]]
 
     def final(self, count: int) -> list[Code]:
-        """Race the best of all heats once more, and return the first `count` of them."""
+        """Measure the best of all brackets once more, and return the first `count` of them."""
         leaders = self._ranked(self.standings)[: count + _PARENTS]
         return [self.standings[key].code for key in self._round(leaders, self.final_frames)[:count]]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from mimo.errors import SpecError
-from mimo.sttc.link import Link
+from mimo.link.spec import Link
+from mimo.sttc.link import describe_link
 
 LOWEST_RATE, HIGHEST_RATE = 1e-9, 0.1
 
@@ -15,7 +16,8 @@ class Target:
     """A frame or bit error rate to reach on a link.
 
     Example:
-        >>> target = Target(Link(), "fer", 0.01)
+        >>> from mimo.sttc.link import trellis_link
+        >>> target = Target(trellis_link(), "fer", 0.01)
         >>> str(target), target.snr_db
         ('FER 1e-02', range(-15, 61))
     """
@@ -43,6 +45,10 @@ class Target:
     def __str__(self) -> str:
         mantissa, exponent = f"{self.rate:e}".split("e")
         return f"{self.metric.upper()} {float(mantissa):g}e{exponent}"
+
+    @property
+    def in_words(self) -> str:
+        return f"{self} with {describe_link(self.link)}"
 
     @property
     def snr_db(self) -> range:

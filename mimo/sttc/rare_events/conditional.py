@@ -1,4 +1,4 @@
-"""Integrate the depth of a quasi-static fade instead of waiting for a deep one.
+"""Conditional Monte Carlo (Hammersley 1956): integrate the depth of a quasi-static fade.
 
 Write H = sqrt(g) U with |U| = 1, so that g is Gamma(tx rx) and independent of U. Decision regions
 are convex, so for given U, data and noise there is one threshold T: the frame fails exactly when
@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, Words, load, splat, store, where
+from mimo.link.spec import Link
 from mimo.stats.draws import Purpose
 from mimo.stats.gamma import gamma_cdf, gamma_quantile
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import transmit
 from mimo.sttc.frames import Draws, Frames, batches
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    frame_bits,
+)
 
 Reals = NDArray[np.float64]
 
@@ -50,14 +53,14 @@ def frame_weights(code: Code, draws: Draws, snr_db: Sequence[float]) -> Reals:
     For BER the frame is decoded once more at each SNR, with g drawn from below T / snr, and its
     share of wrong bits is multiplied by the chance of such a g.
     """
-    link, depth = draws.source.link, draws.source.uniforms("depth")
+    link, depth = draws.link, draws.stream("depth").uniform().ravel()[: len(draws.trials)]
     limits, frames = frame_thresholds(code, draws), Frames(code, draws)
     estimates = np.empty((len(snr_db), 2, len(limits)))
     for point, snr in enumerate(10 ** (np.asarray(snr_db, float) / 10)):
         chance = gamma_cdf(code.tx * link.rx, limits / snr)
         level = snr * gamma_quantile(code.tx * link.rx, chance * depth)
         wrong = frames.bit_errors(frames.decode(np.sqrt(draws.power / level.clip(_LOWEST))))
-        estimates[point] = chance, chance * wrong / link.bits(code)
+        estimates[point] = chance, chance * wrong / frame_bits(link, code)
     return estimates
 
 
@@ -71,17 +74,16 @@ def frame_thresholds(code: Code, draws: Draws) -> Reals:
     T is infinite where an ambiguous code prefers another input with the same output, and zero
     where no amount of this noise misleads the decoder.
     """
-    draws.source.link.require_quasi_static()
     frames, power = Frames(code, draws), draws.power
     limits = np.zeros(len(power))
     level = np.full(len(power), code.tx * (code.psk - 1.0))
     while len(frames.index):
         here = frames.index
         decided = frames.decode(np.sqrt(power[here] / level[here]))
-        rival = transmit(code, decided, frames.channel, frames.steps)
+        wrong_path = transmit(code, decided, frames.channel, frames.steps)
         pull = np.empty((len(decided), WIDTH), np.float32)
         _strongest_pull(
-            code.tail, frames.symbols, decided, frames.signal, rival, frames.noise, pull
+            code.tail, frames.symbols, decided, frames.signal, wrong_path, frames.noise, pull
         )
         tie = power[here] * np.square(pull.ravel()[: len(here)], dtype=float)
 
@@ -99,7 +101,7 @@ def _strongest_pull(
     sent: Words,
     decided: Words,
     signal: Floats,
-    rival: Floats,
+    wrong_path: Floats,
     noise: Floats,
     out: Floats,
 ) -> None:
@@ -111,10 +113,12 @@ def _strongest_pull(
     """
     for group in range(decided.shape[0]):
         strongest, along, distance, left = splat(0.0), splat(0.0), splat(0.0), splat(0)
-        for step in range(rival.shape[1]):
-            for r in range(rival.shape[2]):
+        for step in range(wrong_path.shape[1]):
+            for r in range(wrong_path.shape[2]):
                 for part in range(2):
-                    d = load(rival, (group, step, r, part)) - load(signal, (group, step, r, part))
+                    d = load(wrong_path, (group, step, r, part)) - load(
+                        signal, (group, step, r, part)
+                    )
                     along += d * load(noise, (group, step, r, part))
                     distance += d * d
             wrong = load(sent, (group, step >> 3)) ^ load(decided, (group, step >> 3))

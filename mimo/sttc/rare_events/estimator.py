@@ -1,8 +1,8 @@
 """Estimates a code's error rate at every SNR at once, by the most precise means for its link.
 
 Each frame gives an unbiased estimate of the whole curve. On a quasi-static channel the depth of the
-fade is integrated (`fade`), and its direction is tilted if the code has rank one (`tilt`). Under
-fast fading errors are counted.
+fade is integrated (`conditional`), and its direction is biased if the code has rank one
+(`importance`). Under fast fading errors are counted.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from mimo.sttc.design.criteria import Complexes, has_full_rank, rank_one_directi
 from mimo.sttc.design.target import Target
 from mimo.sttc.frames import Draws, Frames, batches
 from mimo.sttc.rare_events.conditional import frame_thresholds
-from mimo.sttc.rare_events.importance import LEVELS, Reals, tilt
+from mimo.sttc.rare_events.importance import LEVELS, Reals, bias_channels
 
 _STEPS = 32  # Thresholds are rounded to this many steps a dB.
 _REACH = 20  # A fade is never this many dB stronger than its mean.
@@ -43,7 +43,7 @@ def curve_sums(
         for position in sharing:
             code, draws, weights = codes[position], shared, np.ones(len(trials[place]))
             if len(directions := _blind_spots(code, target)):
-                draws, weights = tilt(shared, directions, target.rate)
+                draws, weights = bias_channels(shared, directions, target.rate)
             estimate = _frame_error_curves if target.metric == "fer" else _bit_error_curves
             curves, rows = estimate(code, draws, target)
             _add(curves, rows, weights, trials[place].start, sums[position], powers[position])
@@ -56,13 +56,13 @@ def largest_estimate(code: Code, target: Target) -> float:
 
 
 def may_hide_errors(code: Code, target: Target) -> bool:
-    """Whether a code can have events between rank 1 and full rank, which no tilt seeks out."""
-    return target.link.fading != "fast" and code.tx > 2 and not has_full_rank(code)
+    """Whether a code can have events between rank 1 and full rank, which no biasing seeks out."""
+    return target.link.has_gamma_fade and code.tx > 2 and not has_full_rank(code)
 
 
 @lru_cache(maxsize=4096)
 def _blind_spots(code: Code, target: Target) -> Complexes:
-    if target.link.fading == "fast" or code.tx == 1:
+    if not target.link.has_gamma_fade or code.tx == 1:
         return np.empty((0, code.tx), np.complex128)
     return rank_one_directions(code)
 
@@ -70,7 +70,7 @@ def _blind_spots(code: Code, target: Target) -> Complexes:
 def _frame_error_curves(code: Code, draws: Draws, target: Target) -> tuple[Reals, NDArray[np.intp]]:
     """Return a table of curves, and the row of it that each frame's threshold selects."""
     grid = target.snr_db
-    if target.link.fading == "fast":
+    if not target.link.has_gamma_fade:
         return np.tri(len(grid) + 1, len(grid), -1), _failures(code, draws, grid)
     paths = code.tx * target.link.rx
     curves = _chances_of_failing(paths, grid)
@@ -103,7 +103,7 @@ def _failures(code: Code, draws: Draws, grid: range) -> NDArray[np.intp]:
 def _bit_error_curves(code: Code, draws: Draws, target: Target) -> tuple[Reals, NDArray[np.intp]]:
     """Decode each frame at every SNR without a fade, then average over the fade's depth."""
     link, grid = target.link, target.snr_db
-    if link.fading == "fast":
+    if not link.has_gamma_fade:
         errors = sweep(code, draws, grid).T.astype(float, order="C")
     else:
         paths, scale = code.tx * link.rx, np.ones(len(draws.channel) * WIDTH)

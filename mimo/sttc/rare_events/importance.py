@@ -24,7 +24,7 @@ Reals = NDArray[np.float64]
 LEVELS = 4  # Values of v. One of them is 1, so no weight exceeds this number.
 
 
-def tilt(draws: Draws, directions: Complexes, rate: float) -> tuple[Draws, Reals]:
+def bias_channels(draws: Draws, directions: Complexes, rate: float) -> tuple[Draws, Reals]:
     """Turn a batch's channels towards the blind spots of a code.
 
     It is always the first column of the drawn H that is shrunk and then turned onto d. So all codes
@@ -38,11 +38,12 @@ def tilt(draws: Draws, directions: Complexes, rate: float) -> tuple[Draws, Reals
     Returns:
         The new batch, and each frame's weight.
     """
-    source = draws.source
-    deepest = rate ** (1 / source.link.rx) / 10
+    deepest = rate ** (1 / draws.link.rx) / 10
     variances = deepest ** (np.arange(LEVELS) / (LEVELS - 1))
     bases = np.ascontiguousarray(np.linalg.qr(directions[..., None], "complete").Q.conj())
-    choices = (source.uniforms("tilt") * LEVELS * len(directions)).astype(np.int64)
+    choices = (
+        draws.stream("tilt").uniform().ravel()[: len(draws.trials)] * LEVELS * len(directions)
+    ).astype(np.int64)
     channel = allocate(*draws.channel.shape[:-1])
     channel[...] = draws.channel
     weights = _turn(channel, directions, bases, variances, choices)

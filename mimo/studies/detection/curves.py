@@ -2,13 +2,12 @@
 
 import json
 import logging
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mimo.batch.job import Job, Point, Row
+from mimo.batch.job import Point, Row
 from mimo.detection.detector import VERSION, Detector
 from mimo.errors import SpecError
 from mimo.link.sampler import GROUP, block_size
@@ -17,7 +16,7 @@ from mimo.link.spec import Link
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
 from mimo.stats.stopping import StopRule
-from mimo.studies.curves import COLUMNS, measure_curves
+from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.detection.detectors import Trained, resolve_detectors
 from mimo.studies.detection.links import LinkFlags, resolve_link
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
@@ -45,67 +44,49 @@ def curve_id(link: Link, detector: Detector, seed: int) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class DetectionJob(Job):
-    """Counts the errors of detectors, by label. It carries their code, weights and channels."""
+class DetectionJob(CurveJob[Detector]):
+    """Counts the errors of detectors. It carries their code, weights and channels."""
 
-    link: Link
-    detectors: Mapping[str, Detector]
-    snr_db: tuple[float, ...]
-    seed: int = 0
     gpus: float = 0
 
     table = DETECTION
 
     @property
     def block(self) -> int:  # type: ignore[override]
-        whole = any(detector.needs_whole_blocks for detector in self.detectors.values())
+        whole = any(detector.needs_whole_blocks for detector in self.subjects.values())
         # Drawing a block twice costs little, and a slow search may take a minute over one.
         return block_size(self.link) if whole else GROUP
 
-    @cached_property
-    def curves(self) -> dict[str, str]:
-        """The label of each curve_id."""
-        return {curve_id(self.link, d, self.seed): label for label, d in self.detectors.items()}
+    def curve_id(self, subject: Detector) -> str:
+        return curve_id(self.link, subject, self.seed)
 
     @cached_property
     def _chain(self) -> "Chain":
         from mimo.detection.chain import Chain
 
-        by_curve = {curve: self.detectors[label] for curve, label in self.curves.items()}
+        by_curve = {curve: self.subject(curve) for curve in self.labels}
         return Chain(self.link, by_curve, self.seed, "cuda" if self.gpus else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave behind the detectors that were built here."""
-        return type(self), (self.link, self.detectors, self.snr_db, self.seed, self.gpus)
+        return type(self), (self.subjects, self.link, self.snr_db, self.seed, self.gpus)
 
-    def points(self) -> list[Point]:
-        return [(curve, snr_db) for curve in self.curves for snr_db in self.snr_db]
-
-    def run(self, points: Sequence[Point], trials: range) -> list[Row]:
-        link, chain = self.link, self._chain
-        # Eb/N0 is per receive antenna. A real link's noise variance is N0 / 2.
-        rate_db = 10 * math.log10(2 * link.rx if link.detnet else link.bits)
-        return [
-            {
-                "curve_id": curve,
-                "label": self.curves[curve],
-                "detector": chain.detectors[curve].kind,
-                "settings": json.dumps(chain.detectors[curve].settings, sort_keys=True),
-                "version": chain.detectors[curve].version,
+    def measure(self, points: Sequence[Point], trials: range) -> Iterator[tuple[Point, Row]]:
+        link = self.link
+        for (curve, snr_db), tally in self._chain.count(points, trials).items():
+            detector = self.subject(curve)
+            row = {
+                "detector": detector.kind,
+                "settings": json.dumps(detector.settings, sort_keys=True),
+                "version": detector.version,
                 "tx": link.tx,
-                "rx": link.rx,
                 "modulation": link.modulation,
                 "channel": link.channel_name,
-                "snr_convention": link.snr_convention,
-                "seed": self.seed,
-                "snr_db": snr_db,
-                "ebn0_db": snr_db - rate_db,
+                "ebn0_db": snr_db - link.snr_over_ebn0_db,
                 "bits": len(trials) * link.bits,
-                "device": chain.device_of(curve) or "cpu",
-                **asdict(tally),
+                "device": self._chain.device_of(curve) or "cpu",
             }
-            for (curve, snr_db), tally in chain.count(points, trials).items()
-        ]
+            yield (curve, snr_db), row | asdict(tally)
 
 
 @study
@@ -144,7 +125,7 @@ def detect(
     given = resolve_detectors(as_list(detectors))
     link = _choose_link(given, held_out, options)
     ready = {label: detector.serving(link) for label, detector in given.items()}
-    snr_db = parse_snr(snr or ("8:13" if link.detnet else "0:4:24"))
+    snr_db = parse_snr(snr or link.default_snr)
     able = {label: detector for label, detector in ready.items() if detector.runs_on_gpu}
     if gpu and not able:
         raise SpecError(f"None of {', '.join(ready)} can run on a GPU. Drop --gpu.")
@@ -156,9 +137,8 @@ def detect(
     rows: list[Row] = []
     for group, gpus in ((on_gpu, GPU_SHARE), (on_cpu, 0)):
         if group:
-            job = DetectionJob(link, group, snr_db, seed, gpus)
-            ids = {label: curve_id(link, detector, seed) for label, detector in group.items()}
-            rows += measure_curves(job, ids, rule, "", detection_rates)
+            job = DetectionJob(group, link, snr_db, seed, gpus)
+            rows += measure_curves(job, rule, detection_rates)
     rows.sort(key=lambda row: list(ready).index(row["curve"]))
     return _present(rows, link, ready, rule)
 
@@ -197,14 +177,13 @@ def _link_of_models(trained: Mapping[str, Link], flags: Any) -> Link:
     """Return the link that the models bring, changed only in what the flags name."""
     own = next(iter(trained.values())).for_part("all")
     names_a_channel = flags.keys() - {"tx", "rx", "modulation"}
-    if "link" in flags or (own.detnet and names_a_channel):
+    if "link" in flags or (own.parts == 1 and names_a_channel):
         return resolve_link(**flags)
     kept: Any = {"modulation": own.modulation}
     if "channels" not in flags:
         kept |= {"tx": own.tx, "rx": own.rx}
-        if own.channel in ("kronecker", "fixed") and flags.get("channel") in (None, own.channel):
-            for name in "channel", "tx_correlation", "rx_correlation":
-                kept[name] = getattr(own, name)
+        if flags.get("channel") in (None, own.channel):
+            kept |= own.channel_flags()
     link = resolve_link(**kept | flags)
     is_resized = (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation)
     if is_resized or names_a_channel:
@@ -227,7 +206,9 @@ def _present(
     ]
     if channels := link.channels:
         notes.append(channels.describe(link.part))
-    if link.channel != "iid" and any(detector.kind == "amp" for detector in detectors.values()):
+    if not link.model.is_iid_gaussian and any(
+        detector.kind == "amp" for detector in detectors.values()
+    ):
         notes.append(
             "AMP is derived for i.i.d. channels. On others it may diverge, to a BER of 0.5."
         )

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from typing_extensions import TypedDict
 
@@ -39,7 +39,7 @@ class LinkFlags(TypedDict, total=False):
     tx: int | None
     rx: int | None
     modulation: str | None
-    channel: Literal["iid", "kronecker", "fixed"] | None
+    channel: str | None
     tx_correlation: float | None
     rx_correlation: float | None
     channels: Any
@@ -73,17 +73,7 @@ def resolve_link(default: Link = DEFAULT_LINK, /, **flags: Unpack[LinkFlags]) ->
     if "channels" in given:
         return _from_file(given)
     _refuse(given, ("axes", "normalize", "variable"), "without --channels FILE")
-    if given.keys() & {"tx_correlation", "rx_correlation"}:
-        given.setdefault("channel", "kronecker")
-    if given.get("channel") == "fixed":
-        given.setdefault("tx_correlation", NAMED_LINKS["detnet-fixed"].tx_correlation)
-    if given.get("channel") == "kronecker" and not any("correlation" in name for name in given):
-        raise SpecError("--channel kronecker needs --tx-correlation, --rx-correlation or both.")
-    if given.get("channel") == "kronecker" and not (
-        given.get("tx_correlation") or given.get("rx_correlation")
-    ):
-        given["channel"] = "iid"  # A sweep's first point: the same link, so the same counts.
-    return replace(DEFAULT_LINK, **given)
+    return DEFAULT_LINK.with_flags(**given)
 
 
 def _named(name: object, given: dict[str, Any]) -> Link:
@@ -93,6 +83,8 @@ def _named(name: object, given: dict[str, Any]) -> Link:
             f"Unknown link '{name}'. Use {' or '.join(NAMED_LINKS)}, or describe one with "
             "--tx, --rx and --modulation."
         )
+    if link.length > 1:
+        raise SpecError(f"A detector's frame is one channel use, but the link has {link.length}.")
     resizable = ("modulation",) if link.channels else ("tx", "rx", "modulation")
     _refuse(given, tuple(given.keys() - resizable), f"with --link {name}")
     return _with_matrices(replace(link, **given))

@@ -13,7 +13,10 @@ from mimo.microsim.recipe import GATE_VERSION
 from mimo.microsim.scope import Scope
 from mimo.stats.draws import Purpose, fingerprint
 from mimo.sttc.code import Code
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    frame_bits,
+    trellis_link,
+)
 from mimo.studies.framework.study import active_engine
 from mimo.studies.sttc.curves import ALGORITHM_VERSION
 from mimo.tables.microsim import BASELINES
@@ -48,7 +51,7 @@ class BaselineJob(Job):
     def run(self, points: Sequence[Point], trials: range) -> list[Row]:
         from mimo.sttc.chain import count_errors
 
-        codes, link = [self.curves[point] for point in points], Link(self.scope.rx)
+        codes, link = [self.curves[point] for point in points], trellis_link(self.scope.rx)
         counts = count_errors(codes, link, self.scope.snr_db, trials, self.seed, self.purpose)
         return [
             {
@@ -59,7 +62,7 @@ class BaselineJob(Job):
                 "seed": self.seed,
                 "purpose": self.purpose,
                 "snr_db": self.scope.snr_db,
-                "bits": len(trials) * link.bits(code),
+                "bits": len(trials) * frame_bits(link, code),
                 "bit_errors": errors[:, 1].tolist(),
             }
             for (curve_id,), code, errors in zip(points, codes, counts, strict=True)

@@ -10,6 +10,7 @@ from pydantic import Field
 from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
+from mimo.link.spec import Fading, Link
 from mimo.microsim.competition import FACTORS, factors, first_wins
 from mimo.report.comparison import SNR_MEANING, Comparison
 from mimo.report.result import Rows
@@ -19,12 +20,15 @@ from mimo.sttc.catalogue import entries_of_size, provenance_notes
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.symmetry import equivalent
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import Fading, Link
+from mimo.sttc.link import (
+    describe_link,
+    trellis_link,
+)
 from mimo.studies.framework.arguments import Count, RunOptions, Seed, flag
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_code
 from mimo.studies.sttc.curves import CountJob
-from mimo.studies.sttc.targets import Gauge, Rx, rank_notes
+from mimo.studies.sttc.targets import Measurement, Rx, rank_notes
 
 FIRST_LOOK = 512
 FRAME_CAP = 2**20
@@ -39,27 +43,27 @@ Labelled = tuple[str, Code]
 class SequentialTest:
     """Doubles the frames until every verdict is in.
 
-    The risk is divided equally among the rivals and the looks, so all intervals hold together,
-    wherever the test stops.
+    Bonferroni's correction divides the risk equally among the other codes and the looks, so all
+    intervals hold together, wherever the test stops.
     """
 
-    gauge: Gauge
+    measurement: Measurement
     cap: int
     confidence: float
     tolerance_db: float
     precision_db: float | None
 
-    def run(self, code: Code, rivals: Sequence[Code]) -> tuple[list[Crossing], list[Gain]]:
-        """Return the curves of the code and its rivals, and its gain over each rival."""
+    def run(self, code: Code, others: Sequence[Code]) -> tuple[list[Crossing], list[Gain]]:
+        """Return the curves of the code and its others, and its gain over each other."""
         # Codes that differ only in name share one measurement, so they tie exactly.
-        alike = [code, *(rival for rival in rivals if equivalent(code, rival))]
-        entrants = [min(alike) if each in alike else each for each in (code, *rivals)]
-        job, looks = self.gauge.job(sorted(entrants)), list(ladder(self.cap, FIRST_LOOK))
-        risk = (1 - self.confidence) / (len(looks) * len(rivals))
+        alike = [code, *(other for other in others if equivalent(code, other))]
+        entrants = [min(alike) if each in alike else each for each in (code, *others)]
+        job, looks = self.measurement.job(sorted(entrants)), list(ladder(self.cap, FIRST_LOOK))
+        risk = (1 - self.confidence) / (len(looks) * len(others))
         for frames in looks:
             measured = job.measure(frames)
             ours, *theirs = curves = [measured[each] for each in entrants]
-            gains = [paired_gain(ours, rival, risk, self.tolerance_db) for rival in theirs]
+            gains = [paired_gain(ours, other, risk, self.tolerance_db) for other in theirs]
             if all(gain.winner != "undecided" and self._is_precise(gain) for gain in gains):
                 break
         return curves, gains
@@ -70,11 +74,13 @@ class SequentialTest:
             yield "To reach a verdict, raise --frames or --tolerance-db."
             yield from rank_notes(curves)
         elif not all(map(self._is_precise, gains)):
-            yield f"The cap came before a precision of {self.precision_db:g} dB. Raise --frames."
+            yield "The cap came before the gain was known closely. Raise --frames."
         if not all(math.isfinite(gain.gain_db) for gain in gains):
-            yield f"SNRs up to {self.gauge.target.snr_db[-1]} dB were tried."
+            yield f"SNRs up to {self.measurement.target.snr_db[-1]} dB were tried."
 
     def _is_precise(self, gain: Gain) -> bool:
+        if math.isnan(gain.gain_db) and gain.winner != "neither":
+            return False
         if self.precision_db is None or not math.isfinite(gain.gain_db):
             return True
         return gain.gain_high - gain.gain_low <= 2 * self.precision_db
@@ -104,8 +110,8 @@ def sttc_compare(
 
     Args:
         first: A catalogue name, or a generator such as 2013/2201.
-        second: Its rival.
-        against: Instead of one rival, rank the code among the catalogue's codes of its size.
+        second: The code to compare it with.
+        against: Instead of a second code, rank the code among the catalogue's codes of its size.
         fer: The frame error rate to reach (default 1e-2).
         ber: A bit error rate to reach instead.
         rule: snr compares the SNR needed. paper is the microsimulation paper's competition between
@@ -122,7 +128,7 @@ def sttc_compare(
     """
     if (second is None) == (against is None):
         raise SpecError("Give either a second code or --against catalogue.")
-    link, ours = Link(rx, length, fading), resolve_code(first, psk)
+    link, ours = trellis_link(rx, length, fading), resolve_code(first, psk)
     if rule == "paper":
         _refuse_under_paper_rule(
             against=against, fer=fer, ber=ber,
@@ -131,7 +137,7 @@ def sttc_compare(
         return _compete(ours, resolve_code(second, psk), link, frames or PLAIN_FRAMES, seed)
 
     test = SequentialTest(
-        Gauge(Target.chosen(link, fer, ber), seed),
+        Measurement(Target.chosen(link, fer, ber), seed),
         frames or FRAME_CAP,
         confidence or CONFIDENCE,
         TOLERANCE_DB if tolerance_db is None else tolerance_db,
@@ -142,7 +148,7 @@ def sttc_compare(
 
 def _compare(first: Labelled, second: Labelled, test: SequentialTest) -> Comparison:
     (ours, theirs), [gain] = test.run(first[1], [second[1]])
-    target = test.gauge.target
+    target = test.measurement.target
     return Comparison(
         *gain,
         frames=ours.frames,
@@ -151,22 +157,22 @@ def _compare(first: Labelled, second: Labelled, test: SequentialTest) -> Compari
         first_snr_db=ours.snr_db,
         second_snr_db=theirs.snr_db,
         confidence=test.confidence,
-        measure=f"SNR needed for {target} with {target.link}",
+        measure=f"SNR needed for {target.in_words}",
         notes=(*test.advice([ours, theirs], [gain]), *_remarks(dict([first, second]))),
     )
 
 
 def _rank(ours: Labelled, test: SequentialTest) -> Rows:
-    (label, code), target = ours, test.gauge.target
+    (label, code), target = ours, test.measurement.target
     size = f"{code.states}-state {PSK_NAMES[code.psk]} code for {code.tx} transmit antenna(s)"
     entries = entries_of_size(code.psk, code.tx, code.states)
-    if not (rivals := [entry for entry in entries if entry.name != label]):
+    if not (others := [entry for entry in entries if entry.name != label]):
         raise SpecError(
             f"The catalogue has no other {size} to rank {label} against. "
-            "Name a rival instead; `mimo sttc codes` lists them."
+            "Name a second code instead; `mimo sttc codes` lists them."
         )
-    curves, gains = test.run(code, [entry.code for entry in rivals])
-    entrants = [(label, code, "yours"), *((e.name, e.code, e.provenance) for e in rivals)]
+    curves, gains = test.run(code, [entry.code for entry in others])
+    entrants = [(label, code, "yours"), *((e.name, e.code, e.provenance) for e in others)]
     verdicts = [dict.fromkeys(Gain._fields), *(gain._asdict() for gain in gains)]
     rows: list[Row] = [
         {"code": name, "generator": str(each), "snr_db": curve.snr_db, **verdict}
@@ -174,9 +180,9 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
         for (name, each, provenance), curve, verdict in zip(entrants, curves, verdicts, strict=True)
     ]
     rows.sort(key=lambda row: row["snr_db"])
-    title = f"SNR needed for {target} with {target.link}; {curves[0].frames:,} paired frames."
+    title = f"SNR needed for {target.in_words}; {curves[0].frames:,} paired frames."
     legend = (
-        f"Each rival's row compares {label} (first) with it (second). "
+        f"Each row compares {label} (first) with that row's code (second). "
         f"All intervals hold together with {test.confidence * 100:g}% confidence."
     )
     return Rows(
@@ -218,7 +224,7 @@ def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: i
         first_snr_db=math.nan,
         second_snr_db=math.nan,
         confidence=None,
-        measure=f"The paper's competition at {PAPER_SNR} dB with {link}",
+        measure=f"The paper's competition at {PAPER_SNR} dB with {describe_link(link)}",
         notes=(f"Decided by {deciding}. Another seed may reverse it.", *_remarks(codes)),
     )
 

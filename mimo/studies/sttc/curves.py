@@ -3,25 +3,33 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Annotated, Literal, Unpack
 
 from pydantic import Field
 
-from mimo.batch.job import Job, Point, Row
+from mimo.batch.job import Point, Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
+from mimo.link.spec import Fading
 from mimo.report.comparison import SNR_MEANING
 from mimo.report.result import Rows
-from mimo.stats.draws import Purpose, fingerprint
+from mimo.report.selection import group
+from mimo.stats.draws import fingerprint
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, WEIGHT_SUMS, weighted_rates
 from mimo.sttc.catalogue import provenance_notes
 from mimo.sttc.code import Code
-from mimo.sttc.link import MAX_RX, Fading, Link
-from mimo.studies.curves import measure_curves
+from mimo.sttc.link import (
+    MAX_RX,
+    describe_link,
+    frame_bits,
+    require_fit,
+    trellis_key,
+    trellis_link,
+)
+from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr
 from mimo.studies.framework.study import study
 from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_codes
@@ -30,119 +38,79 @@ from mimo.tables.sttc import STTC, STTC_FADE
 ALGORITHM_VERSION = 1  # Part of every curve_id: raise it when a frame's result changes.
 
 
-@dataclass(frozen=True)
-class CurveJob(Job):
-    """Codes at SNRs, all on the same draws.
-
-    Attributes:
-        codes: By label. A code that is given twice is run once, under its first label.
-    """
-
-    codes: Mapping[str, Code]
-    link: Link
-    snr_db: Sequence[float]
-    seed: int = 0
-    purpose: Purpose = "test"
+@dataclass(frozen=True, eq=False)
+class CodeJob(CurveJob[Code]):
+    """The curves of trellis codes."""
 
     block = 32  # One group of lanes.
 
     def __post_init__(self) -> None:
-        for code in self.codes.values():
-            self.link.check(code)
+        for code in self.subjects.values():
+            require_fit(self.link, code)
 
-    def curve_id(self, code: Code) -> str:
-        """Name all that decides a code's results."""
-        problem = code.generator, code.psk, astuple(self.link), self.seed, self.purpose
-        return fingerprint(self.table.name, ALGORITHM_VERSION, *problem)
+    def curve_id(self, subject: Code) -> str:
+        problem = subject.generator, subject.psk, [*trellis_key(self.link).values()], self.seed
+        return fingerprint(self.table.name, ALGORITHM_VERSION, *problem, "test")
 
-    @cached_property
-    def curves(self) -> dict[str, str]:
-        """The label of each curve_id."""
-        labels: dict[str, str] = {}
-        for label, code in self.codes.items():
-            labels.setdefault(self.curve_id(code), label)
-        return labels
-
-    def points(self) -> list[Point]:
-        return [(curve, float(snr_db)) for curve in self.curves for snr_db in self.snr_db]
-
-    def run(self, points: Sequence[Point], trials: range) -> list[Row]:
+    def measure(self, points: Sequence[Point], trials: range) -> Iterator[tuple[Point, Row]]:
         grids: dict[str, list[float]] = {}
         for curve, snr_db in points:
             grids.setdefault(curve, []).append(snr_db)
-        sharing: dict[tuple[float, ...], list[str]] = {}
-        for curve, snrs in grids.items():
-            sharing.setdefault(tuple(snrs), []).append(curve)
-
-        rows = {}
-        for grid, curves in sharing.items():
-            codes = [self.codes[self.curves[curve]] for curve in curves]
-            for curve, results in zip(curves, self.measure(codes, grid, trials), strict=True):
-                shared = self._describe(curve)
-                rate_db = 10 * math.log10(math.log2(shared["psk"]))
-                for snr_db, result in zip(grid, results, strict=True):
-                    place = {"snr_db": snr_db, "ebn0_db": snr_db - rate_db}
-                    rows[curve, snr_db] = shared | place | result
-        return [rows[point] for point in points]
+        for grid, curves in group(grids, lambda curve: tuple(grids[curve])).items():
+            codes = [self.subject(curve) for curve in curves]
+            for curve, code, sums in zip(
+                curves, codes, self.sums(codes, grid, trials), strict=True
+            ):
+                about = {"generator": str(code), "psk": code.psk, "tx": code.tx, "purpose": "test"}
+                about |= {"channel": "rayleigh", "device": "cpu", **trellis_key(self.link)}
+                for snr_db, row in zip(grid, sums, strict=True):
+                    ebn0_db = snr_db - 10 * math.log10(code.bits_per_symbol)
+                    yield (curve, snr_db), about | row | {"ebn0_db": ebn0_db}
 
     @abstractmethod
-    def measure(
+    def sums(
         self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
         """Yield, for each code, its own columns at each SNR."""
 
-    def _describe(self, curve: str) -> Row:
-        code = self.codes[self.curves[curve]]
-        return {
-            "curve_id": curve,
-            "label": self.curves[curve],
-            "generator": str(code),
-            "psk": code.psk,
-            "tx": code.tx,
-            "rx": self.link.rx,
-            "channel": "rayleigh",
-            "fading": self.link.fading,
-            "length": self.link.length,
-            "snr_convention": "receive",
-            "seed": self.seed,
-            "purpose": self.purpose,
-            "device": "cpu",
-        }
 
-
-class CountJob(CurveJob):
+class CountJob(CodeJob):
     """Counts errors."""
 
     table = STTC
 
-    def measure(
+    def sums(
         self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
         from mimo.sttc.chain import count_errors
 
         names = "frame_errors", "bit_errors", "bit_errors_squared"
-        counts = count_errors(codes, self.link, snr_db, trials, self.seed, self.purpose)
+        counts = count_errors(codes, self.link, snr_db, trials, self.seed)
         for code, curve in zip(codes, counts.tolist(), strict=True):
-            bits = len(trials) * self.link.bits(code)
+            bits = len(trials) * frame_bits(self.link, code)
             yield [dict(zip(names, point, strict=True), bits=bits) for point in curve]
 
 
-class FadeJob(CurveJob):
+class FadeJob(CodeJob):
     """Integrates the depth of the fade."""
 
     table = STTC_FADE
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.link.require_quasi_static()
+        if not self.link.has_gamma_fade:
+            raise SpecError(
+                f"The fade estimator needs one fade a frame, but fading is {self.link.fading!r}. "
+                "Use estimator 'count'."
+            )
 
-    def measure(
+    def sums(
         self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
         from mimo.sttc.design.criteria import has_full_rank
         from mimo.sttc.rare_events.conditional import weight_sums
 
-        sums = weight_sums(codes, self.link, snr_db, trials, self.seed, self.purpose)
+        sums = weight_sums(codes, self.link, snr_db, trials, self.seed)
         curves = sums.reshape(len(codes), len(snr_db), -1).tolist()
         for is_full, curve in zip(map(has_full_rank, codes), curves, strict=True):
             yield [dict(zip(WEIGHT_SUMS, point, strict=True), full_rank=is_full) for point in curve]
@@ -186,18 +154,12 @@ def sttc_simulate(
             f"The fade estimator counts no errors, so it cannot stop at {errors} of them. "
             f"Ask for a precision instead: {min(2 / errors**0.5, 0.5):.2g} is about as accurate."
         )
-    link, resolved = Link(rx, length, fading), resolve_codes(codes, psk)
+    link, resolved = trellis_link(rx, length, fading), resolve_codes(codes, psk)
     job = (FadeJob if is_fade else CountJob)(resolved, link, parse_snr(snr), seed)
-    title = f"{link}. {SNR_MEANING}"
-    measured = measure_curves(
-        job,
-        {label: job.curve_id(code) for label, code in resolved.items()},
-        StopRule(frames, errors, precision),
-        title,
-        rates=weighted_rates if is_fade else count_rates,
-        columns=["effective_frames"] if is_fade else [],
-    )
-    return Rows(measured, measured.columns, title, list(_notes(resolved, measured)))
+    rule = StopRule(frames, errors, precision)
+    rows = measure_curves(job, rule, weighted_rates if is_fade else count_rates)
+    columns = [*COLUMNS, *["effective_frames"] * is_fade, *["stopped"] * rule.is_sequential]
+    return Rows(rows, columns, f"{describe_link(link)}. {SNR_MEANING}", [*_notes(resolved, rows)])
 
 
 def _notes(codes: Mapping[str, Code], rows: Sequence[Row]) -> Iterator[str]:

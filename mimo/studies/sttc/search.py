@@ -8,21 +8,24 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field
 
 from mimo.batch.meter import LOG_SECONDS, describe
+from mimo.link.spec import Fading
 from mimo.report.comparison import SNR_MEANING, decibels
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
 from mimo.stats.paired import Crossing, paired_gain
 from mimo.sttc.catalogue import Entry, entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
-from mimo.sttc.design.search import Race, Standing, first_frames
+from mimo.sttc.design.search import Standing, SuccessiveHalving, first_frames
 from mimo.sttc.design.symmetry import Family
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import Fading, Link
+from mimo.sttc.link import (
+    trellis_link,
+)
 from mimo.studies.framework.arguments import Count, RunOptions, Seed
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sttc.code_lists import Psk
 from mimo.studies.sttc.comparison import CONFIDENCE, TOLERANCE_DB
-from mimo.studies.sttc.targets import Gauge, Rx, rank_notes
+from mimo.studies.sttc.targets import Measurement, Rx, rank_notes
 from mimo.tables.design import STTC_SEARCH
 
 log = logging.getLogger(__name__)
@@ -61,21 +64,26 @@ def sttc_search(
         seed: Chooses the draws and the path of a local search.
     """
     family = Family.of_size(psk, tx, states)
-    target = Target.chosen(Link(rx, length, fading), fer, ber)
-    racing, fresh = Gauge(target, seed, "train", groups=1), Gauge(target, seed, "confirm")
+    target = Target.chosen(trellis_link(rx, length, fading), fer, ber)
+    screening, fresh = (
+        Measurement(target, seed, "train", groups=1),
+        Measurement(target, seed, "confirm"),
+    )
 
     def measure(codes: Sequence[Code], frames: int) -> list[float]:
-        curves = racing.job(codes).measure(frames)
-        return [curves[code].snr_db for code in codes]
+        curves = screening.job(codes).measure(frames)
+        return [curves[code].reached_db for code in codes]
 
-    race = Race(family, measure, first_frames(target))
-    coverage = _run_heats(race, candidates, finalists, seed)
-    found, rivals = race.final(finalists), entries_of_size(psk, tx, states)
-    curves = fresh.job([*found, *(entry.code for entry in rivals)]).measure(2 * race.final_frames)
+    halving = SuccessiveHalving(family, measure, first_frames(target))
+    coverage = _run_brackets(halving, candidates, finalists, seed)
+    found, others = halving.final(finalists), entries_of_size(psk, tx, states)
+    curves = fresh.job([*found, *(entry.code for entry in others)]).measure(
+        2 * halving.final_frames
+    )
 
-    name = fingerprint(racing.id, family.tx, family.memories, candidates, finalists)
-    labelled = [("finalist", code) for code in found] + [(e.name, e.code) for e in rivals]
-    records = [_record(name, racing, "candidate", each) for each in race.standings.values()]
+    name = fingerprint(screening.id, family.tx, family.memories, candidates, finalists)
+    labelled = [("finalist", code) for code in found] + [(e.name, e.code) for e in others]
+    records = [_record(name, screening, "candidate", each) for each in halving.standings.values()]
     records += [
         _record(name, fresh, label, Standing(code, curves[code].frames, curves[code].snr_db))
         for label, code in labelled
@@ -84,55 +92,57 @@ def sttc_search(
         engine.put(STTC_SEARCH, name, records)
 
     title = (
-        f"{states}-state {PSK_NAMES[psk]} codes for {tx} tx: the SNR needed for {target} with "
-        f"{target.link}.\n{coverage} Figures are from {2 * race.final_frames:,} fresh frames."
+        f"{states}-state {PSK_NAMES[psk]} codes for {tx} tx: the SNR needed for {target.in_words}."
+        f"\n{coverage} Figures are from {2 * halving.final_frames:,} fresh frames."
     )
-    return _results(found, rivals, curves, title)
+    return _results(found, others, curves, title)
 
 
-def _run_heats(race: Race, candidates: int, finalists: int, seed: int) -> str:
-    """Race the candidates, and say how much of the family they were."""
-    if (classes := race.all_classes(candidates)) is not None:
-        race.heat(classes, least=finalists)
-        return f"All {race.family.size:,} codes were searched, as {len(classes):,} classes."
+def _run_brackets(halving: SuccessiveHalving, candidates: int, finalists: int, seed: int) -> str:
+    """Try the candidates, and say how much of the family they were."""
+    if (classes := halving.all_classes(candidates)) is not None:
+        halving.bracket(classes, least=finalists)
+        return f"All {halving.family.size:,} codes were searched, as {len(classes):,} classes."
     started = logged = time.monotonic()
-    for leader in race.evolve(candidates, seed):
+    for leader in halving.evolve(candidates, seed):
         if (now := time.monotonic()) - logged > LOG_SECONDS:
             logged = now
-            progress = describe(len(race.standings), candidates, "codes", now - started)
+            progress = describe(len(halving.standings), candidates, "codes", now - started)
             log.info("%s; %s leads at %.2f dB", progress, leader.code, leader.snr_db)
-    return f"A local search tried {len(race.standings):,} of {race.family.size:.3g} codes."
+    return f"A local search tried {len(halving.standings):,} of {halving.family.size:.3g} codes."
 
 
-def _record(search_id: str, gauge: Gauge, label: str, standing: Standing) -> dict[str, Any]:
+def _record(
+    search_id: str, measurement: Measurement, label: str, standing: Standing
+) -> dict[str, Any]:
     code, frames, snr_db = standing
     result = {"states": code.states, "label": label, "snr_db": snr_db, "frames": frames}
-    return {"search_id": search_id, **gauge.describe(code), **result}
+    return {"search_id": search_id, **measurement.describe(code), **result}
 
 
 def _results(
-    found: Sequence[Code], rivals: Sequence[Entry], curves: Mapping[Code, Crossing], title: str
+    found: Sequence[Code], others: Sequence[Entry], curves: Mapping[Code, Crossing], title: str
 ) -> Rows:
     """List the finalists, each with its gain over the best of the catalogue."""
-    rivals = sorted(rivals, key=lambda entry: curves[entry.code].snr_db)
+    others = sorted(others, key=lambda entry: curves[entry.code].snr_db)
     # Both ends of a gain are picked from several, so the intervals must hold for every pair.
-    risk = (1 - CONFIDENCE) / (len(found) * max(len(rivals), 1))
+    risk = (1 - CONFIDENCE) / (len(found) * max(len(others), 1))
     rows = []
     for code in sorted(found, key=lambda code: curves[code].snr_db):
         low, high = curves[code].interval(risk / 2)
         row = {"generator": str(code), "snr_db": curves[code].snr_db, "snr_low": low}
         row |= {"snr_high": high, "states": code.states, "frames": curves[code].frames}
-        if rivals:
-            gain = paired_gain(curves[code], curves[rivals[0].code], risk, TOLERANCE_DB)
-            row |= {"rival": rivals[0].name, "rival_provenance": rivals[0].provenance}
-            row |= {"rival_snr_db": curves[rivals[0].code].snr_db, **gain._asdict()}
+        if others:
+            gain = paired_gain(curves[code], curves[others[0].code], risk, TOLERANCE_DB)
+            row |= {"rival": others[0].name, "rival_provenance": others[0].provenance}
+            row |= {"rival_snr_db": curves[others[0].code].snr_db, **gain._asdict()}
         rows.append(row)
 
-    shown = ["rival", "gain_db", "gain_low", "gain_high"] if rivals else ["snr_low", "snr_high"]
+    shown = ["rival", "gain_db", "gain_low", "gain_high"] if others else ["snr_low", "snr_high"]
     notes = [
         f"The intervals hold together with {CONFIDENCE:.0%} confidence. {SNR_MEANING}",
         *rank_notes(curves.values()),
-        "The catalogue, on the same frames:" if rivals else "The catalogue has none of this size.",
-        *(f"  {decibels(curves[e.code].snr_db)} dB  {e.name}: {e.provenance}" for e in rivals),
+        "The catalogue, on the same frames:" if others else "The catalogue has none of this size.",
+        *(f"  {decibels(curves[e.code].snr_db)} dB  {e.name}: {e.provenance}" for e in others),
     ]
     return Rows(rows, ["generator", "snr_db", *shown], title, notes)

@@ -13,7 +13,11 @@ from mimo.stats.draws import Purpose, fingerprint
 from mimo.stats.paired import Crossing
 from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import MAX_RX
+from mimo.sttc.link import (
+    MAX_RX,
+    require_fit,
+    trellis_key,
+)
 from mimo.studies.framework.study import active_engine
 from mimo.studies.sttc.curves import ALGORITHM_VERSION
 from mimo.tables.design import STTC_TARGETS
@@ -24,11 +28,11 @@ ESTIMATOR_VERSION = 1  # Part of every curve_id: raise it when a frame's estimat
 
 
 @dataclass(frozen=True)
-class Gauge:
+class Measurement:
     """A target, and the draws on which codes are measured against it.
 
     Attributes:
-        groups: The groups that frames are dealt into for intervals. With 1, as in a race, nothing
+        groups: The groups that frames are dealt into for intervals. With 1, as in a search, nothing
             is stored for intervals.
     """
 
@@ -40,13 +44,14 @@ class Gauge:
     def job(self, codes: Iterable[Code]) -> "TargetJob":
         """The job that measures these codes."""
         for code in (distinct := tuple(dict.fromkeys(codes))):
-            self.target.link.check(code)
+            require_fit(self.target.link, code)
         return TargetJob(self, distinct)
 
     @cached_property
     def id(self) -> str:
         """A name that changes with all that changes a result, the code apart."""
-        return fingerprint(ALGORITHM_VERSION, ESTIMATOR_VERSION, asdict(self))
+        target = asdict(self.target) | {"link": trellis_key(self.target.link)}
+        return fingerprint(ALGORITHM_VERSION, ESTIMATOR_VERSION, asdict(self) | {"target": target})
 
     def describe(self, code: Code) -> dict[str, Any]:
         """The columns that say what was measured."""
@@ -54,7 +59,7 @@ class Gauge:
             "generator": str(code),
             "psk": code.psk,
             "tx": code.tx,
-            **vars(self.target.link),
+            **trellis_key(self.target.link),
             "metric": self.target.metric,
             "target": self.target.rate,
             "seed": self.seed,
@@ -66,7 +71,7 @@ class Gauge:
 class TargetJob(Job):
     """Sums of whole curves. A code is one point, so each pair that it is in reuses its frames."""
 
-    gauge: Gauge
+    measurement: Measurement
     codes: tuple[Code, ...]
 
     table = STTC_TARGETS
@@ -74,7 +79,9 @@ class TargetJob(Job):
 
     @cached_property
     def _code_at(self) -> dict[Point, Code]:
-        return {(fingerprint(self.gauge.id, code.psk, code.compact),): code for code in self.codes}
+        return {
+            (fingerprint(self.measurement.id, code.psk, code.compact),): code for code in self.codes
+        }
 
     def points(self) -> Sequence[Point]:
         """One point for each code."""
@@ -84,15 +91,22 @@ class TargetJob(Job):
         """Estimate the curves of some of the codes from some frames."""
         from mimo.sttc.rare_events.estimator import curve_sums
 
-        gauge, codes = self.gauge, [self._code_at[point] for point in points]
-        found = curve_sums(codes, gauge.target, trials, gauge.seed, gauge.purpose, gauge.groups)
+        measurement, codes = self.measurement, [self._code_at[point] for point in points]
+        found = curve_sums(
+            codes,
+            measurement.target,
+            trials,
+            measurement.seed,
+            measurement.purpose,
+            measurement.groups,
+        )
         return [
             {
                 "curve_id": curve_id,
-                **gauge.describe(code),
-                "first_snr_db": gauge.target.snr_db.start,
+                **measurement.describe(code),
+                "first_snr_db": measurement.target.snr_db.start,
                 "sums": sums.ravel(),
-                "powers": powers.ravel() if gauge.groups > 1 else powers[0, :0],
+                "powers": powers.ravel() if measurement.groups > 1 else powers[0, :0],
             }
             for (curve_id,), code, sums, powers in zip(points, codes, *found, strict=True)
         ]
@@ -101,16 +115,16 @@ class TargetJob(Job):
         """Store what is missing, and return each code's curve over the first `frames` frames."""
         from mimo.sttc.rare_events.estimator import largest_estimate, may_hide_errors
 
-        target, totals = self.gauge.target, active_engine().totals(self, frames)
+        target, totals = self.measurement.target, active_engine().totals(self, frames)
         return {
             code: Crossing(
                 target.snr_db,
-                np.reshape(totals[point]["sums"], (self.gauge.groups, -1)),
+                np.reshape(totals[point]["sums"], (self.measurement.groups, -1)),
                 np.reshape(totals[point]["powers"], (2, -1)),
                 frames,
                 largest_estimate(code, target),
                 target.rate,
-                self.gauge.groups > 1 and may_hide_errors(code, target),
+                self.measurement.groups > 1 and may_hide_errors(code, target),
             )
             for point, code in self._code_at.items()
         }

@@ -232,7 +232,7 @@ def test_a_job_runs_in_a_process_that_has_none_of_its_files(tmp_path):
     write("own/parts.py", LEAST_SQUARES + "SETTINGS = {'a', 'b', 'c', 'd'}\n")
     write("own/main.py", "from . import parts\ndef detect(*seen): return parts.detect(*seen)\n")
     plugin = plugin_from_text("own.main:detect").serving(Link(2, 2))
-    job = DetectionJob(Link(2, 2), {"mine": plugin}, (5.0,))
+    job = DetectionJob({"mine": plugin}, Link(2, 2), (5.0,))
     expected = job.run(job.points(), range(200))[0]["bit_errors"]
 
     Path("own").rename("moved")

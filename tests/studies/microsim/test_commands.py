@@ -10,7 +10,9 @@ import pytest
 from mimo.errors import MissingModel
 from mimo.microsim.competition import compete, factors
 from mimo.sttc.chain import count_errors
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    trellis_link,
+)
 from mimo.sttc.notation import parse_code
 from mimo.studies.microsim.cases import microsim_evaluate
 from mimo.studies.microsim.dataset import microsim_dataset
@@ -34,7 +36,7 @@ def files(out):
 def simulated_winner(first, second, frames, purpose):
     snr_db = range(0, 25, 2)
     codes = [parse_code(first), parse_code(second)]
-    errors = count_errors(codes, Link(), snr_db, range(frames), 0, purpose)[..., 1]
+    errors = count_errors(codes, trellis_link(), snr_db, range(frames), 0, purpose)[..., 1]
     return "first" if compete(*factors(errors, snr_db), coin=False) else "second"
 
 

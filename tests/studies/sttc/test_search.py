@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mimo.sttc.design.criteria import design_criteria
-from mimo.sttc.design.search import Race
+from mimo.sttc.design.search import SuccessiveHalving
 from mimo.sttc.design.symmetry import Family
 from mimo.sttc.notation import parse_code
 from mimo.studies.sttc.search import sttc_search
@@ -47,10 +47,10 @@ def test_local_search_finds_a_planted_optimum_that_blind_search_would_not():
     def entries_off(codes, frames):
         return [float(np.sum(np.array(code.generator) != goal.generator)) for code in codes]
 
-    race = Race(family, entries_off, first_frames=1)
-    list(race.evolve(8000, seed=0))
-    assert len(race.standings) == 8000
-    assert race.final(1) == [goal]
+    halving = SuccessiveHalving(family, entries_off, first_frames=1)
+    list(halving.evolve(8000, seed=0))
+    assert len(halving.standings) == 8000
+    assert halving.final(1) == [goal]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ import pytest
 
 import mimo
 from mimo.sttc.chain import count_errors
-from mimo.sttc.link import Link
+from mimo.sttc.link import (
+    trellis_link,
+)
 from mimo.sttc.notation import parse_code
 from mimo.studies.sttc.curves import sttc_simulate
 
@@ -19,7 +21,7 @@ def test_the_command_reports_and_stores_the_chains_counts(cli):
     flags = "--snr 4,8 --frames 700 --rx 2 --length 40 --fading fast --seed 3 --json"
     result = cli("sttc", "simulate", "tarokh-8-8psk", *flags.split())
 
-    code, link = parse_code("tarokh-8-8psk"), Link(2, 40, "fast")
+    code, link = parse_code("tarokh-8-8psk"), trellis_link(2, 40, "fast")
     counts = count_errors([code], link, [4, 8], range(700), seed=3)[0]
     for row, (failed, wrong, _) in zip(json.loads(result.stdout), counts, strict=True):
         assert row["curve"] == "tarokh-8-8psk"

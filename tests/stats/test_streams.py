@@ -1,19 +1,29 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from mimo.kernels.lanes import from_lanes, to_lanes
+from mimo.stats.draws import block_key
 from mimo.stats.generator import box_muller
-from mimo.sttc.draws import Source
-from mimo.sttc.link import Link
-
-SOURCE = Source(Link(), 2, range(4096), seed=0, purpose="test")
+from mimo.stats.streams import FrameStream, in_lanes
 
 
-def noise(source=SOURCE, steps=128, stream="noise"):
-    return from_lanes(source.normals(stream, steps), len(source.trials)).astype(float) @ [1, 1j]
+def stream(trials=range(4096), uses=1, name="noise", seed=0, purpose="test"):
+    return FrameStream(block_key(seed, "sttc 2x1 quasi-static", purpose, stream=name), trials, uses)
+
+
+def noise(trials=range(4096), steps=128, **address):
+    values = in_lanes(stream(trials, steps, **address).normal(2, deviation=0.5**0.5))
+    return from_lanes(values, len(trials)).astype(float) @ [1, 1j]
+
+
+def test_every_kind_of_value_has_its_law_and_calls_are_independent():
+    source = stream(uses=3)
+    first, second = source.normal(3).ravel(), source.normal(3).ravel()
+    assert stats.kstest(second, "norm").pvalue > 1e-4
+    assert abs(np.mean(first * second)) < 4.5 / np.sqrt(len(first))
+    assert stats.chisquare(np.bincount(source.integers(7, 2).astype(int).ravel())).pvalue > 1e-4
+    assert stats.kstest(source.gamma(np.array([1, 2.5]))[1].ravel(), "gamma", (2.5,)).pvalue > 1e-4
 
 
 def test_box_muller_matches_its_formula_into_both_tails():
@@ -52,9 +62,9 @@ def test_neighbouring_steps_frames_and_addresses_are_independent():
     values = noise()
     others = [
         *(np.roll(values, lag, axis) for lag in (1, 2, 32) for axis in (0, 1)),
-        noise(stream="channel"),
-        noise(dataclasses.replace(SOURCE, seed=1)),
-        noise(dataclasses.replace(SOURCE, purpose="confirm")),
+        noise(name="channel"),
+        noise(seed=1),
+        noise(purpose="confirm"),
     ]
     for other in others:
         for a, b in (values, other), (abs(values) ** 2 - 1, abs(other) ** 2 - 1):
@@ -63,16 +73,16 @@ def test_neighbouring_steps_frames_and_addresses_are_independent():
 
 @pytest.mark.parametrize("shift", [0, 8, 16, 24])
 def test_a_frames_first_words_are_already_uniform(shift):
-    words = dataclasses.replace(SOURCE, trials=range(2**16)).words("bits", 2) >> shift & 255
+    words = stream(range(2**16), name="bits").words(2)[:, 0] >> shift & 255
     for cells in words[:, 0], words[:, 0] ^ words[:, 1]:
         assert stats.chisquare(np.bincount(cells.ravel(), minlength=256)).pvalue > 1e-4
 
 
 def test_a_frame_is_the_same_in_any_range_and_longer_frames_only_append():
-    part = noise(dataclasses.replace(SOURCE, trials=range(45, 150)), steps=200)
+    part = noise(trials=range(45, 150), steps=200)
     np.testing.assert_array_equal(part[:, :128], noise()[45:150])
 
 
 def test_frame_numbers_beyond_32_bits_are_new_frames():
-    far = noise(dataclasses.replace(SOURCE, trials=range(2**32, 2**32 + 64)))
+    far = noise(trials=range(2**32, 2**32 + 64))
     assert not np.any(far == noise()[:64])

@@ -1,0 +1,43 @@
+"""A user's own matrices, of which each draw picks one."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mimo.errors import SpecError
+from mimo.kernels.arrays import Array, namespace
+from mimo.link.channels.model import ChannelModel, DrawChannel, Place
+from mimo.stats.draws import Stream
+
+if TYPE_CHECKING:
+    from mimo.link.spec import Link
+
+
+@dataclass(frozen=True)
+class Measured(ChannelModel):
+    name = "file"
+
+    def label(self, link: "Link") -> str:
+        part = "" if link.part == "all" else f", {link.part}"
+        gain = "" if link.gain == 1 else f", gain {link.gain:g}"
+        return f"file({link.channels and link.channels.digest[:8]}{gain}{part})"
+
+    def sampler(self, link: "Link", rms: float, place: Place) -> DrawChannel:
+        if link.channels is None or link.channels.matrices is None:
+            raise SpecError("This link's channel file has not been read. Give it with --channels.")
+        span = link.channels.span(link.part)
+        # A view, since the matrices may fill a GiB.
+        parts = link.channels.matrices[span.start : span.stop, ..., None].view(np.float32)
+        return choose_among(place(parts[..., : link.parts]), rms)
+
+
+def choose_among(matrices: Array, factor: float) -> DrawChannel:
+    """Return a function that picks from shape (count, rx, tx, parts), and scales what it picks."""
+
+    def draw(stream: Stream) -> Array:
+        chosen = matrices[stream.integers(len(matrices))]
+        chosen *= factor
+        return namespace(chosen).moveaxis(chosen, (-3, -2, -1), (0, 1, 2))
+
+    return draw

@@ -1,0 +1,61 @@
+"""What every channel model provides, to trellis codes, detectors and training alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from numpy.typing import NDArray
+
+from mimo.kernels.arrays import Array
+from mimo.stats.draws import Stream
+
+if TYPE_CHECKING:
+    from mimo.link.spec import Link
+
+Place = Callable[[NDArray[Any]], Array]  # Moves a constant to the device that makes the draws.
+DrawChannel = Callable[[Stream], Array]
+
+
+@dataclass(frozen=True)
+class ChannelModel(ABC):
+    """A distribution of H. Its fields are its settings, written `name:setting=value`.
+
+    Attributes:
+        correlations: Those of the link's correlations that it uses.
+        is_iid_gaussian: Whether the entries of H are independent and Gaussian with mean zero. Two
+            shortcuts rest on it: see `Link.is_triangular` and `Link.has_gamma_fade`.
+        omits_rows: Whether it draws only the first tx rows of H, since the others are zero.
+    """
+
+    name: ClassVar[str]
+    correlations: ClassVar[tuple[str, ...]] = ()
+    is_iid_gaussian: ClassVar[bool] = False
+    omits_rows: ClassVar[bool] = False
+
+    @property
+    def key(self) -> str:
+        """The name and the settings that are not at their defaults, in one fixed spelling."""
+        given = [(f.name, getattr(self, f.name), f.default) for f in fields(self)]
+        listed = ",".join(f"{name}={value}" for name, value, usual in given if value != usual)
+        return f"{self.name}:{listed}".rstrip(":")
+
+    def label(self, link: "Link") -> str:
+        """Return the text of the stored `channel` column."""
+        values = ", ".join(f"{getattr(link, name):g}" for name in self.correlations)
+        return f"{self.key}({values})" if values else self.key
+
+    def check(self, link: "Link") -> None:  # noqa: B027
+        """Raise SpecError if the model does not exist on this link."""
+
+    def receive_basis(self, link: "Link") -> NDArray[Any] | None:
+        """Return U with orthonormal columns, if the model draws U'H in place of H."""
+        return None
+
+    @abstractmethod
+    def sampler(self, link: "Link", rms: float, place: Place) -> DrawChannel:
+        """Return a function that draws H with mean |h|^2 = rms^2, on arrays or on tensors.
+
+        Its result has shape (rx, tx, link.parts, *batch). It must copy nothing to a device, so
+        that a CUDA graph can hold it: `place` the constants here.
+        """

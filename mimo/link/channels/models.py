@@ -1,0 +1,24 @@
+"""The list of channel models."""
+
+from functools import cache
+
+from mimo.errors import SpecError
+from mimo.link.channels.fixed import Fixed
+from mimo.link.channels.kronecker import Kronecker
+from mimo.link.channels.measured import Measured
+from mimo.link.channels.model import ChannelModel
+from mimo.link.channels.rayleigh import Rayleigh
+from mimo.settings import with_settings
+
+MODELS = {model.name: model for model in (Rayleigh, Kronecker, Fixed, Measured)}
+
+
+@cache
+def parse_model(text: str) -> ChannelModel:
+    """Return the model that a name, with any settings, stands for."""
+    name, _, listed = text.partition(":")
+    if (kind := MODELS.get(name.strip().lower())) is None:
+        named = ", ".join(each for each in MODELS if each != Measured.name)
+        raise SpecError(f"Unknown channel '{text}'. Use one of {named}.")
+    model: ChannelModel = with_settings(kind, listed, "Channel")
+    return model
