@@ -67,9 +67,9 @@ class Link:
     fading: Fading = "quasi-static"
 
     def __post_init__(self) -> None:
-        for name, value, limit in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
-            if not 1 <= value <= limit:
-                raise SpecError(f"{name}={value} is out of range: use 1 to {limit} antennas.")
+        for name, count, limit in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
+            if not 1 <= count <= limit:
+                raise SpecError(f"{name}={count} is out of range: use 1 to {limit} antennas.")
         if self.modulation not in CONSTELLATIONS:
             raise SpecError(
                 f"Unknown modulation '{self.modulation}'. Use one of {', '.join(CONSTELLATIONS)}."

@@ -123,4 +123,7 @@ def test_counts_and_ids_are_those_released(case, monkeypatch):
     monkeypatch.setattr("mimo.batch.ray.runtime.Runtime.is_worth_ray", lambda *_: False)
     golden = json.loads((HERE / "golden.json").read_text())[case]
     # The tolerance is for weights, which float32 decides. It is far below one error of a count.
-    assert CASES[case]() == {name: pytest.approx(each, rel=1e-7) for name, each in golden.items()}
+    assert CASES[case]() == {
+        name: [v if isinstance(v, str) else pytest.approx(v, rel=1e-7, abs=0) for v in values]
+        for name, values in golden.items()
+    }

@@ -80,10 +80,10 @@ def frame_thresholds(code: Code, draws: Draws) -> Reals:
     while len(frames.index):
         here = frames.index
         decided = frames.decode(np.sqrt(power[here] / level[here]))
-        wrong_path = transmit(code, decided, frames.channel, frames.steps)
+        other = transmit(code, decided, frames.channel, frames.steps)
         pull = np.empty((len(decided), WIDTH), np.float32)
         _strongest_pull(
-            code.tail, frames.symbols, decided, frames.signal, wrong_path, frames.noise, pull
+            code.tail, frames.symbols, decided, frames.signal, other, frames.noise, pull
         )
         tie = power[here] * np.square(pull.ravel()[: len(here)], dtype=float)
 
@@ -101,7 +101,7 @@ def _strongest_pull(
     sent: Words,
     decided: Words,
     signal: Floats,
-    wrong_path: Floats,
+    other: Floats,
     noise: Floats,
     out: Floats,
 ) -> None:
@@ -113,12 +113,10 @@ def _strongest_pull(
     """
     for group in range(decided.shape[0]):
         strongest, along, distance, left = splat(0.0), splat(0.0), splat(0.0), splat(0)
-        for step in range(wrong_path.shape[1]):
-            for r in range(wrong_path.shape[2]):
+        for step in range(other.shape[1]):
+            for r in range(other.shape[2]):
                 for part in range(2):
-                    d = load(wrong_path, (group, step, r, part)) - load(
-                        signal, (group, step, r, part)
-                    )
+                    d = load(other, (group, step, r, part)) - load(signal, (group, step, r, part))
                     along += d * load(noise, (group, step, r, part))
                     distance += d * d
             wrong = load(sent, (group, step >> 3)) ^ load(decided, (group, step >> 3))

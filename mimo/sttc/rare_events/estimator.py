@@ -21,6 +21,7 @@ from mimo.sttc.code import Code
 from mimo.sttc.design.criteria import Complexes, has_full_rank, rank_one_directions
 from mimo.sttc.design.target import Target
 from mimo.sttc.frames import Draws, Frames, batches
+from mimo.sttc.link import frame_bits
 from mimo.sttc.rare_events.conditional import frame_thresholds
 from mimo.sttc.rare_events.importance import LEVELS, Reals, bias_channels
 
@@ -111,7 +112,7 @@ def _bit_error_curves(code: Code, draws: Draws, target: Target) -> tuple[Reals, 
         channel = allocate(*draws.channel.shape[:-1])
         channel[...] = draws.channel * scale.reshape(-1, 1, 1, 1, 1, WIDTH)
         errors = sweep(code, replace(draws, channel=channel), grid).T @ _depths(paths, len(grid))
-    return errors / link.bits(code), np.arange(len(errors))
+    return errors / frame_bits(link, code), np.arange(len(errors))
 
 
 @lru_cache(maxsize=8)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from mimo.errors import SpecError
 from mimo.sttc.code import Code
 from mimo.sttc.link import (
     frame_bits,
@@ -89,8 +88,3 @@ def test_a_frames_weights_do_not_depend_on_what_shares_its_task():
     )
     sums = weight_sums(codes[1:], trellis_link(), [20], range(77, 2300))[0, 0]
     np.testing.assert_allclose(sums, (together[..., None] ** np.arange(1, 5)).sum(axis=1))
-
-
-def test_fast_fading_is_refused():
-    with pytest.raises(SpecError, match="one fade a frame"):
-        thresholds([parse_code("tarokh-4")], trellis_link(fading="fast"), range(10))

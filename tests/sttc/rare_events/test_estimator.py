@@ -10,7 +10,7 @@ from mimo.sttc.link import (
 )
 from mimo.sttc.notation import parse_code
 from mimo.sttc.rare_events.estimator import curve_sums
-from mimo.sttc.rare_events.importance import LEVELS, tilt
+from mimo.sttc.rare_events.importance import LEVELS, bias_channels
 from tests.sttc.per_frame import bit_errors
 
 RANK_ONE = parse_code("1203/3122")
@@ -56,7 +56,7 @@ def test_sums_add_over_any_cut():
 
 def test_tilt_weights_are_bounded_and_average_one():
     [(draws, _, _)] = batches([RANK_ONE], trellis_link(rx=2, length=1), range(8000), 0, "test")
-    _, weights = tilt(draws, rank_one_directions(RANK_ONE), 1e-4)
+    _, weights = bias_channels(draws, rank_one_directions(RANK_ONE), 1e-4)
     assert weights.max() <= LEVELS
     assert abs(weights.mean() - 1) < 4 * weights.std() / np.sqrt(8000)
 

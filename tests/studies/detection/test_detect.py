@@ -169,7 +169,7 @@ def test_with_a_gpu_the_tree_searches_stay_in_cpu_tasks(monkeypatch):
     jobs, measure = [], detection_curves.measure_curves
 
     def measure_without_the_gpu(job, *rest):
-        jobs.append((list(job.detectors), job.gpus))
+        jobs.append((list(job.subjects), job.gpus))
         return measure(replace(job, gpus=0), *rest)
 
     monkeypatch.setattr(gpus, "has_local_gpu", lambda: True)

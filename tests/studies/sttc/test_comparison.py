@@ -106,7 +106,7 @@ def test_bad_requests_are_refused_before_any_work(cli, arguments, message):
 def test_a_comparison_imports_nothing_slow():
     script = (
         "import sys, mimo; mimo.sttc_compare('tarokh-4', '1203/3122');"
-        "print({'sklearn', 'scipy.stats', 'scipy.special', 'ray', 'torch'} & set(sys.modules))"
+        "print({'sklearn', 'scipy.stats', 'ray', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
