@@ -5,7 +5,7 @@ from hypothesis import settings
 from typer.testing import CliRunner
 
 from mimo.batch.ray.local import private_ray
-from mimo.cli.main import build_app
+from mimo.cli.app import build_app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 import subprocess
@@ -141,3 +142,49 @@ main("sttc simulate tarokh-4 --frames 1e9 --backend inline".split())
     (run,) = mimo.status().runs
     assert run["state"] == "interrupted"
     assert 0 < run["frames_stored"] < run["frames_asked"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("module", ["typer", "pyarrow"])
+def test_an_interrupt_during_start_up_gets_no_traceback(module, stop):
+    script = f"""
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(
+    lambda event, details: (event, *details[:1]) == ("import", "{module}")
+    and os.kill(os.getpid(), {int(stop)})
+)
+from mimo.cli.main import main
+main(["sttc", "simulate", "tarokh-4"])
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "Interrupted.\n")
+
+
+def run_mimo(*words, stdout=subprocess.PIPE, **variables):
+    command, variables = [sys.executable, "-m", "mimo", *words], os.environ | variables
+    return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, env=variables)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_output_that_the_terminal_cannot_encode_is_escaped(encoding):
+    mimo.detect({"\u03a9mega": "zf"}, frames=10, snr=0, gpu=False)
+    ended = run_mimo("show", PYTHONIOENCODING=encoding)
+    assert ended.returncode == 0
+    assert rb"\u03a9mega" in ended.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs /dev/full.")
+@pytest.mark.parametrize("words", ["--help", "sttc codes"])
+def test_a_full_output_gets_one_message(words):
+    with Path("/dev/full").open("w") as full:
+        ended = run_mimo(*words.split(), stdout=full)
+    (message,) = ended.stderr.decode().splitlines()
+    assert (ended.returncode, "No space left" in message) == (1, True)
+
+
+def test_a_reader_that_has_left_is_no_error_to_print():
+    reading, writing = os.pipe()
+    os.close(reading)
+    assert run_mimo("--help", stdout=writing).stderr == b""
+    os.close(writing)
