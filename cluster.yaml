@@ -2,7 +2,8 @@
 # both from zero. Validated offline, but never launched on AWS. See docs/clusters.md.
 #
 # Create cluster/aws-stack.yaml once, fill in the three lines marked FILL-IN from its outputs,
-# then, from the repository's root:
+# and have the account's quotas raised: the defaults allow no worker. Then, from the repository's
+# root:
 #
 #     ray up cluster.yaml
 #     ray submit cluster.yaml jobs/reproduce.py
@@ -71,7 +72,8 @@ rsync_exclude: [__pycache__]
 
 setup_commands:
   - cloud-init status --wait >/dev/null; sudo apt-get -qq update
-  - sudo apt-get -qq -o DPkg::Lock::Timeout=300 install python3-venv tmux
+  # Compiling a network for a GPU needs the compiler and Python's headers.
+  - sudo apt-get -qq -o DPkg::Lock::Timeout=300 install python3-venv python3-dev build-essential tmux
   # Machines without a GPU take PyTorch's CPU build, which is gigabytes smaller.
   # Results go to S3, because `ray down` destroys the head's disk.
   - >-

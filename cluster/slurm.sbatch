@@ -25,7 +25,8 @@ RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled
 
-scratch=$(mktemp -d /tmp/mimo.XXXXXX) # Not $TMPDIR: a socket's path is limited to 107 bytes.
+# A socket's path is limited to 107 bytes, for which $TMPDIR may be too deep.
+scratch=$(mktemp -d /tmp/mimo.XXXXXX 2>/dev/null || mktemp -d -t mimo.XXXXXX)
 echo "Ray's logs are in $scratch on each node"
 
 # Ports are chosen freely, since the head shares this machine with a worker. Slurm ends these

@@ -1,7 +1,11 @@
 """Where work runs."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from mimo.errors import SpecError
@@ -10,8 +14,27 @@ Backend = Literal["auto", "inline", "ray"]
 
 
 def local_cores() -> int:
-    """The cores that this process may use, which under Slurm are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use: under Slurm or in a container, not all that it sees."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *map(math.ceil, cpu_quotas())])
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
+    """Yield the cores allowed by each Linux cgroup that holds this process and sets a limit."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 1 has a tree for each controller, and version 2 one for all.
+        tree = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        own = Path(group.lstrip("/"))
+        for folder in own, *own.parents:
+            with suppress(OSError):
+                quota, period = " ".join((tree / folder / n).read_text() for n in names).split()
+                if quota.isdecimal():  # No limit reads "max" or -1.
+                    yield int(quota) / int(period)
 
 
 @dataclass(frozen=True)

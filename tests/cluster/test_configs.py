@@ -1,12 +1,15 @@
 """The cluster configs, against all that can be checked without an AWS account."""
 
 import copy
+import tomllib
+from importlib.metadata import requires
 from pathlib import Path
 
 import botocore.session
 import pytest
 import yaml
 from botocore.validate import ParamValidator
+from packaging.requirements import Requirement
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -96,3 +99,26 @@ def test_the_stack_puts_out_each_value_to_fill_in():
 
 def test_aws_nodes_get_the_files_that_the_rehearsed_nodes_get():
     assert load("cluster.yaml")["file_mounts"] == load("cluster/lab.yaml")["file_mounts"]
+
+
+def test_gpu_nodes_can_compile(aws):
+    installed = " ".join(aws["setup_commands"]).split()
+    assert {"python3-dev", "build-essential"} <= set(installed)
+
+
+def test_ray_accepts_each_of_our_lower_bounds():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    ours = {each.name: each for each in map(Requirement, project["dependencies"])}
+    shared = [
+        theirs
+        for theirs in map(Requirement, requires("ray"))
+        for extra in ours["ray"].extras
+        if theirs.name in ours
+        and (
+            not theirs.marker or theirs.marker.evaluate({"extra": extra, "python_version": "3.11"})
+        )
+    ]
+    assert "pyarrow" in {each.name for each in shared}
+    for theirs in shared:
+        (lowest,) = (each.version for each in ours[theirs.name].specifier if each.operator == ">=")
+        assert lowest in theirs.specifier, theirs

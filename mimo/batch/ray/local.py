@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+# Ray's sockets have paths of at most 107 bytes, for which TMPDIR may be too deep.
+SHORT_FOLDER = "/tmp"
+
 _LOOPBACK_ONLY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -43,9 +46,9 @@ def private_ray(cpus: int) -> Iterator[None]:
     that holds that file, while the driver and the workers keep the real one.
     """
     with ExitStack() as stack:
-        # Not TMPDIR: Ray's sockets live here, and their paths are limited to 107 bytes.
+        parent = SHORT_FOLDER if os.access(SHORT_FOLDER, os.W_OK) else None
         scratch = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="mimo-", dir="/tmp", ignore_cleanup_errors=True)
+            tempfile.TemporaryDirectory(prefix="mimo-", dir=parent, ignore_cleanup_errors=True)
         )
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
         token = Path(scratch, "token")

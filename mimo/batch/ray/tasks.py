@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import logging
+import os
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -17,6 +18,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from mimo.batch.job import Job
 from mimo.batch.placement import Placement
+from mimo.batch.ray import internals
 from mimo.batch.ray.pickling import pickle_job, unpickle_job
 from mimo.batch.ray.runtime import Runtime
 from mimo.batch.tasks import Backlog, Outcome, Task, perform
@@ -53,6 +55,19 @@ def require_installation(expected: str | None) -> None:
 _jobs: dict[str, tuple[OwnModules, Job]] = {}
 
 
+@cache
+def _first_cards() -> list[Any]:
+    return list(ray.get_gpu_ids())
+
+
+def _leave_if_given_other_cards() -> None:
+    """CUDA keeps to the cards of a process's first task, so another card needs a new process."""
+    first = _first_cards()
+    if (cards := ray.get_gpu_ids()) and cards != first:
+        internals.put_value(f"left/{ray.get_runtime_context().get_task_id()}", b"1")
+        os._exit(0)
+
+
 # We retry ourselves: Ray would retry a task that exhausts the memory for ever.
 @ray.remote(max_retries=0, max_calls=0)  # type: ignore[untyped-decorator]
 def _work(
@@ -60,6 +75,7 @@ def _work(
 ) -> tuple[bytes, float]:
     """The pickled job comes as an array, which Ray does not copy, however large it is."""
     require_installation(expected)
+    _leave_if_given_other_cards()
     if job_id not in _jobs:  # Later tasks meet the same object, and whatever it has set up.
         _jobs.clear()
         with sent[0].running():
@@ -120,7 +136,8 @@ class _Flight:
                 message = str(error.cause) if ours else f"A worker cannot run {task}:\n{error}"
                 raise RunError(message) from None
             except RayError as error:
-                self._deaths[task] += 1
+                if not internals.delete_value(f"left/{reference.task_id().hex()}"):
+                    self._deaths[task] += 1
                 if self._deaths[task] == ATTEMPTS:
                     raise RunError(f"{ATTEMPTS} workers died on {task}: {error}") from error
                 self.submit(task)
