@@ -1,7 +1,9 @@
 """A network's loss and its gradient: eager on a CPU, compiled and captured on a GPU."""
 
+import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -15,6 +17,8 @@ RIDGE = 1e-4
 WARM_UP_STEPS = 3
 
 Gradient = Callable[..., Tensor]
+
+log = logging.getLogger(__name__)
 
 
 def zero_forcing_error(batch: Batch) -> Tensor:
@@ -43,50 +47,81 @@ def gradient(network: Network, by_layer: Estimate, *inputs: Tensor) -> Tensor:
     return torch.cat([part.flatten() for part in (*parts, loss.detach())])
 
 
-class CapturedGradient:
-    """`gradient` on a GPU, where launching its thousands of kernels costs more than running them.
+class GpuGradient:
+    """`gradient` on a GPU: compiled and captured where that works, and otherwise eager.
 
-    The first call records the forward and backward pass as a CUDA graph. Later calls must have the
-    same shapes, and overwrite the same result. The graph reads the weights where they lie, so they
+    Args:
+        compiled: Whether to try compiling, which needs Triton, a C compiler and Python's headers.
+        tensor_cores: Whether to use TF32, if the user has not chosen a precision.
+    """
+
+    def __init__(self, network: Network, compiled: bool, tensor_cores: bool) -> None:
+        self._network, self._compiled, self._tensor_cores = network, compiled, tensor_cores
+        self._by_size: dict[int, Gradient] = {}
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        if (size := len(inputs[0])) not in self._by_size:
+            with _tensor_cores() if self._tensor_cores else nullcontext():
+                self._by_size[size] = self._prepare([each.clone() for each in inputs])
+        return self._by_size[size](*inputs)
+
+    def _prepare(self, inputs: list[Tensor]) -> Gradient:
+        step = eager = partial(gradient, self._network, self._network.by_layer)
+        eager(*inputs)  # If even this fails, the fault is not the compiler's or the graph's.
+        if self._compiled:
+            with _optional("Compiling the network", "It needs a C compiler and Python's headers."):
+                compiled = partial(gradient, self._network, self._network.compiled())
+                compiled(*inputs)
+                step = compiled
+        with _optional("Capturing a CUDA graph", "Each kernel is launched on its own."):
+            return _captured(step, inputs)
+        return eager
+
+
+def _captured(step: Gradient, inputs: list[Tensor]) -> Gradient:
+    """Record a step as a CUDA graph: launching its kernels costs more than running them.
+
+    Each replay overwrites the same result. The graph reads the weights where they lie, so they
     must be updated in place. Draws, the factorisation, the all-reduce and Adam stay outside: they
     are a few dozen launches, which the host issues while the graph runs.
     """
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream.wait_stream(torch.cuda.current_stream())
+    # Around the capture as well, since one that fails does not go back to the stream before it.
+    with torch.cuda.stream(stream):
+        for _ in range(WARM_UP_STEPS):  # Autotuning and cuBLAS's set-up cannot be captured.
+            step(*inputs)
+        # NCCL's watchdog thread polls events, which the default mode would count as an error.
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            result = step(*inputs)
 
-    def __init__(self, gradient: Gradient, tensor_cores: bool) -> None:
-        self._gradient, self._precision = gradient, "high" if tensor_cores else "highest"
-        self._graph = torch.cuda.CUDAGraph()
-        self._inputs: list[Tensor] = []
+    def replay(*fresh: Tensor) -> Tensor:
+        for fixed, each in zip(inputs, fresh, strict=True):
+            fixed.copy_(each)
+        graph.replay()
+        return result
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
-        if not self._inputs:
-            self._inputs = [each.clone() for each in inputs]
-            self._result = self._capture()
-        for fixed, fresh in zip(self._inputs, inputs, strict=True):
-            fixed.copy_(fresh)
-        self._graph.replay()
-        return self._result
-
-    def _capture(self) -> Tensor:
-        # Compiling, autotuning and cuBLAS's set-up may not happen during a capture, so they happen
-        # first: on the same stream, and at the same precision, whose change would recompile.
-        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
-        stream.wait_stream(torch.cuda.current_stream())
-        with _matmul_precision(self._precision):
-            with torch.cuda.stream(stream):
-                for _ in range(WARM_UP_STEPS):
-                    self._gradient(*self._inputs)
-            torch.cuda.current_stream().wait_stream(stream)
-            # NCCL's watchdog thread polls events, which the default mode would count as an error.
-            with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
-                return self._gradient(*self._inputs)
+    return replay
 
 
 @contextmanager
-def _matmul_precision(precision: str) -> Iterator[None]:
+def _optional(speed_up: str, remark: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        reason = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
+        log.warning("%s failed (%s), so training is slower. %s", speed_up, reason, remark)
+
+
+@contextmanager
+def _tensor_cores() -> Iterator[None]:
     """A graph keeps the kernels that it recorded, so TF32 need not outlast the capture."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision(precision)
+    matmul = torch.backends.cuda.matmul
+    if matmul.fp32_precision != "none":  # The user's choice, through torch's old or new switch.
+        yield
+        return
+    matmul.allow_tf32 = True  # This sets both. Torch's compiler raises an error if they disagree.
     try:
         yield
     finally:
-        torch.set_float32_matmul_precision(before)
+        matmul.allow_tf32, matmul.fp32_precision = False, "none"

@@ -10,7 +10,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from mimo.errors import RunError
 from mimo.kernels.allocator import keep_freed_memory
-from mimo.learning.gradient import CapturedGradient, Gradient, gradient, zero_forcing_error
+from mimo.kernels.devices import fitting
+from mimo.learning.gradient import GpuGradient, Gradient, gradient, zero_forcing_error
 from mimo.learning.model import Floats, Model
 from mimo.learning.spec import TrainingSpec
 from mimo.link.batches import Batches
@@ -24,6 +25,7 @@ CHECKPOINT_SHARE = 0.02  # Of the time, at most: large checkpoints are written l
 GPU_STEPS_UNSEEN = 25  # Reading the loss makes the host wait for the device.
 CACHED_GRAM_ENTRIES = 1_000_000
 MOST_ACTIVATIONS = 100_000_000
+GPU_BYTES = 16  # For each value: single precision, two graphs, and as much again to spare.
 WORTH_COMPILING = 200_000  # Layers times steps. A shorter run ends before compiling has paid.
 ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
@@ -75,12 +77,16 @@ class Trainer:
         # On a CPU, keep H'H in the cache, and keep the memory from growing with the batch.
         cached = CACHED_GRAM_ENTRIES // spec.link.dimensions**2
         self._piece = max(min(cached, MOST_ACTIVATIONS // self.network.activations), 16)
-        if self.device.type == "cuda":  # A graph has one shape, so the share stays in one piece.
-            layers = getattr(spec.architecture, "layers", 1)
-            if layers * spec.hyperparameters.steps >= WORTH_COMPILING:
-                self._gradient = partial(gradient, self.network, self.network.compiled())
-            self._gradient = CapturedGradient(self._gradient, spec.listing.large)
-            self._piece = max(self._piece, self._share)
+        if self.device.type == "cuda":
+            self._prepare_for_gpu()
+
+    def _prepare_for_gpu(self) -> None:
+        """Take the whole share in one piece if there is room, since each piece is a replay."""
+        spec, link = self.spec, self.spec.link
+        work = getattr(spec.architecture, "layers", 1) * spec.hyperparameters.steps
+        self._gradient = GpuGradient(self.network, work >= WORTH_COMPILING, spec.listing.large)
+        values = self.network.activations + 4 * link.dimensions * (link.dimensions + link.rx)
+        self._piece = fitting(self.device, GPU_BYTES * values, max(self._piece, self._share))
 
     def run(
         self,

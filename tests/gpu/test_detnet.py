@@ -1,12 +1,10 @@
 """DetNet on a real GPU. `make test-gpu` runs these, and without a GPU they are skipped."""
 
-from functools import partial
-
 import pytest
 import torch
 
 import mimo
-from mimo.learning.gradient import CapturedGradient, gradient, zero_forcing_error
+from mimo.learning.gradient import GpuGradient, gradient, zero_forcing_error
 from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
 from mimo.link.batches import Batches
@@ -18,12 +16,11 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is 
 
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(("preset", "tolerance"), [("shared", 1e-3), ("lecture", 2e-2)])
-def test_the_captured_gradient_is_the_eager_one(preset, tolerance, compiled):
+def test_the_captured_gradient_is_the_eager_one(preset, tolerance, compiled, caplog):
     spec = TrainingSpec.of(f"detnet-{preset}", Link(8, 16, "16qam"), layers=6)
     trainer, batches = Trainer(spec, device="cuda"), Batches(spec.link, "cuda")
     network = trainer.network
-    by_layer = network.compiled() if compiled else network.by_layer
-    captured = CapturedGradient(partial(gradient, network, by_layer), spec.listing.large)
+    captured = GpuGradient(network, compiled, spec.listing.large)
     generator = torch.Generator("cuda").manual_seed(0)
     for _ in range(3):
         batch = batches.draw(torch.full((2000,), 15.0, device="cuda"), generator)
@@ -38,6 +35,7 @@ def test_the_captured_gradient_is_the_eager_one(preset, tolerance, compiled):
         assert (found - expected)[:-1].norm() < tolerance * expected[:-1].norm()
         trainer.update(expected[:-1])
     assert torch.get_float32_matmul_precision() == "highest"
+    assert "training is slower" not in caplog.text
 
 
 @pytest.mark.parametrize("preset", ["shared", "lecture"])

@@ -8,7 +8,7 @@ from mimo.studies.framework import gpus
 
 @pytest.fixture(autouse=True)
 def _no_gpu(monkeypatch):
-    monkeypatch.setattr(gpus, "has_local_gpu", lambda: False)
+    monkeypatch.setattr(gpus, "local_gpus", lambda: 0)
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ import pytest
 import mimo
 from mimo.studies import reproduction
 from mimo.studies.training import duration as training_time
+from tests.studies.framework.test_gpus import broken_gpu  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,7 @@ def test_it_runs_both_studies_and_a_second_run_changes_nothing(cli):
 
 def test_full_first_says_how_long_it_takes_and_adds_the_lecture_preset(monkeypatch, caplog):
     monkeypatch.setattr(
-        training_time, "estimate_seconds", lambda preset, vectors: (3600, vectors / 6.4)
+        training_time, "estimate_seconds", lambda preset, vectors, gpu: (3600, vectors / 6.4)
     )
     with caplog.at_level(logging.INFO, "mimo"):
         result = mimo.reproduce(full=True, backend="inline")
@@ -53,3 +54,13 @@ def test_full_first_says_how_long_it_takes_and_adds_the_lecture_preset(monkeypat
     assert "0:02:00" in caplog.messages[0]
     assert [model.name for model in result.models] == ["detnet-shared", "detnet-lecture"]
     assert {row["frames"] for row in result.detection} == {64}
+
+
+@pytest.mark.usefixtures("broken_gpu")
+def test_a_broken_gpu_is_noted_once_skipped_on_request_or_refused_before_any_work(cli):
+    refused = cli("reproduce", "--backend", "inline", "--gpu")
+    assert (refused.exit_code, "no kernel image" in refused.stderr) == (1, True)
+    assert not Path("results/sttc").exists()
+    for flags, notices in ([], 1), (["--no-gpu"], 0):
+        result = cli("reproduce", "--backend", "inline", *flags)
+        assert (result.exit_code, result.stderr.count("no kernel image")) == (0, notices)

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal, Unpack, cast
 
 from pydantic import Field
@@ -22,9 +23,10 @@ from mimo.link.spec import NAMED_LINKS
 from mimo.report.result import Result
 from mimo.studies.detection.links import LinkFlags, resolve_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed, Snr
+from mimo.studies.framework.gpus import or_on_cpu, uses_gpu
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.training import models
-from mimo.studies.training.worker import Assignment, train_here, uses_gpus
+from mimo.studies.training.worker import Assignment, train_here
 from mimo.tables.training import TRAINING
 
 MOST_BATCH = 10**7
@@ -108,7 +110,7 @@ def detnet_train(
         learning_rate: Adam's peak rate. Default 0.02 or 0.001.
         schedule: How the rate changes. Default cosine or constant.
         snr: The range of training SNRs in dB, such as 7:13. The default suits the link.
-        gpu: Insist on a GPU for each worker, or on none. This machine's are used unasked.
+        gpu: Insist on a GPU for each worker, or on none. Unasked, this machine's are tried.
         seed: The seed of the first weights and of all draws.
     """
     if options["out"] is None:
@@ -175,21 +177,28 @@ def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
             f"{workers} workers cannot share a batch of {batch}. "
             "Use fewer --workers or a larger --batch."
         )
-    assignment = Assignment(spec, folder, workers, uses_gpus(gpu, placement))
+    on_gpu = uses_gpu(gpu, placement, workers)
     checkpoint = models.checkpoint_file(spec)
     with _progress(engine, spec) as on_step, sole_writer(folder, checkpoint):
         if resume := models.stored_model(engine, checkpoint):
             log.info("Going on from the checkpoint at step %s.", f"{resume.step:,}")
-        if placement.wants_ray or (gpu and placement.backend != "inline"):
-            engine.require()  # Before Ray is imported.
-            from mimo.studies.training.on_ray import train_on_ray
-
-            model = train_on_ray(assignment, engine, on_step)
-        else:
-            model = train_here(assignment, on_step)
+        on_ray = placement.wants_ray or bool(gpu and placement.backend != "inline")
+        model = or_on_cpu(partial(_run, engine, spec, on_ray, on_step), on_gpu, "Training", gpu)
         folder.write(models.model_file(spec), model.to_bytes())
         folder.delete(checkpoint)
     return model
+
+
+def _run(
+    engine: Engine, spec: TrainingSpec, on_ray: bool, on_step: Callable[[int], None], gpu: bool
+) -> Model:
+    assignment = Assignment(spec, engine.folder, engine.placement.workers or 1, gpu)
+    if not on_ray:
+        return train_here(assignment, on_step)
+    engine.require()  # Before Ray is imported.
+    from mimo.studies.training.on_ray import train_on_ray
+
+    return train_on_ray(assignment, engine, on_step)
 
 
 @contextmanager

@@ -6,25 +6,24 @@ from collections.abc import Callable
 from mimo.batch.placement import local_cores
 from mimo.learning.spec import TrainingSpec
 from mimo.link.spec import NAMED_LINKS
-from mimo.studies.framework.gpus import has_local_gpu
 from mimo.studies.training.worker import torch_threads, useful_threads
 
 TIMED_SECONDS = 1.0
 TESTED_VECTORS = 200
 
 
-def estimate_seconds(network: str, vectors: int) -> tuple[float, float]:
+def estimate_seconds(network: str, vectors: int, gpu: bool) -> tuple[float, float]:
     """Return the seconds to train a network on the `detnet` link, and to decide `vectors` with it.
 
-    Training is timed as one worker would run it. The test is timed on the GPU if there is one,
-    and is otherwise one core's time shared among all.
+    Training is timed as one worker would run it. On CPUs, the test takes one core's time
+    shared among all.
     """
     import torch
 
     from mimo.learning.trainer import Trainer
     from mimo.link.batches import Batches
 
-    spec, gpu = TrainingSpec.of(network, NAMED_LINKS["detnet"]), has_local_gpu()
+    spec = TrainingSpec.of(network, NAMED_LINKS["detnet"])
     trainer = Trainer(spec, device="cuda" if gpu else "cpu")
 
     def step() -> float:

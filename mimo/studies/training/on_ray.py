@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from logging.handlers import BufferingHandler
 from typing import Any
 
 import ray
@@ -28,11 +29,13 @@ from mimo.batch.ray.tasks import installation, require_installation
 from mimo.errors import RunError, SpecError
 from mimo.learning.model import Model
 from mimo.learning.trainer import NonFiniteLoss
+from mimo.studies.framework.gpus import gpu_failure
 from mimo.studies.training.worker import Assignment, train_here, useful_threads
 
 MOST_FAILURES = 5
 MOST_PLACEMENT_MINUTES = 15  # Ray Train gives up on placing its workers once a minute.
 POLL_SECONDS = 0.25
+MOST_NOTICES = 100
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +51,12 @@ def train_on_ray(assignment: Assignment, engine: Engine, on_step: Callable[[int]
     with tempfile.TemporaryDirectory(prefix="mimo-train-") as scratch:
         trainer = TorchTrainer(
             _work,
-            train_loop_config={"assignment": assignment, "marker": marker, "expected": expected},
+            train_loop_config={
+                "assignment": assignment,
+                "marker": marker,
+                "expected": expected,
+                "fp32_precision": torch.backends.cuda.matmul.fp32_precision,
+            },
             torch_config=_GroupConfig(),
             scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu=assignment.gpu, resources_per_worker=each
@@ -93,25 +101,33 @@ def _resources_per_worker(assignment: Assignment, engine: Engine) -> dict[str, f
 def _work(config: dict[str, Any]) -> Model | Exception | None:
     """A failure that a restart would only repeat is returned, not raised."""
     assignment, marker = config["assignment"], config["marker"]
-    problems = [_problem(**config)] * assignment.workers
+    problems = [_problem(assignment, marker, config["expected"])] * assignment.workers
     if assignment.workers > 1:
         torch.distributed.all_gather_object(problems, problems[0])
     for problem in filter(None, problems):
         return problem
 
     attempt, rank = secrets.token_hex(4), ray.train.get_context().get_world_rank()
+    torch.backends.cuda.matmul.fp32_precision = config["fp32_precision"]
+    logging.getLogger("mimo").addHandler(notices := BufferingHandler(MOST_NOTICES))
     due = 0.0
 
     def post(step: int) -> None:
         nonlocal due
         if time.monotonic() > due:
-            internals.put_value(marker, json.dumps([attempt, step]))
+            texts = [record.getMessage() for record in notices.buffer]
+            internals.put_value(marker, json.dumps([attempt, step, texts]))
             due = time.monotonic() + POLL_SECONDS
 
     try:
         model = train_here(assignment, post, rank)
     except NonFiniteLoss as error:
         return error
+    except Exception as error:
+        # In a group, the others would wait for this worker's gradient.
+        if assignment.gpu and assignment.workers == 1 and gpu_failure(error):
+            return RuntimeError(gpu_failure(error))
+        raise
     return model if rank == 0 else None
 
 
@@ -134,14 +150,18 @@ def _problem(assignment: Assignment, marker: str, expected: str | None) -> Excep
 
 @contextmanager
 def _following(key: str, on_step: Callable[[int], None]) -> Iterator[None]:
-    """Pass on the steps that the first worker posts. `ray.train.report` would stall the group."""
+    """Pass on the first worker's steps and notices. `ray.train.report` would stall the group."""
     finished = threading.Event()
 
     def follow() -> None:
-        known = None
-        while not finished.wait(POLL_SECONDS):
+        known, told, is_last = None, set[str](), False
+        while not is_last:
+            is_last = finished.wait(POLL_SECONDS)
             if posted := internals.get_value(key):
-                attempt, step = json.loads(posted)
+                attempt, step, notices = json.loads(posted)
+                for notice in sorted(set(notices) - told):
+                    log.warning(notice)
+                    told.add(notice)
                 if known not in (None, attempt):
                     log.warning("A worker was lost. Training went back to its last checkpoint.")
                 known = attempt
@@ -190,7 +210,7 @@ class _GroupBackend(TorchConfig().backend_cls):  # type: ignore[misc]
         if len(set(worker_group.execute(_use_rays_interface))) > 1:
             super().on_start(worker_group, backend_config)
             return
-        file = f"/tmp/mimo-group-{secrets.token_hex(8)}"
+        file = f"{worker_group.execute(tempfile.gettempdir)[0]}/mimo-group-{secrets.token_hex(8)}"
         worker_group.execute(_join_group, backend_config.backend, file, size)
 
 

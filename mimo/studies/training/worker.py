@@ -8,12 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mimo.batch.placement import Placement, local_cores
+from mimo.batch.placement import local_cores
 from mimo.batch.storage.folder import Folder
-from mimo.errors import SpecError
 from mimo.learning.model import Model
 from mimo.learning.spec import TrainingSpec
-from mimo.studies.framework.gpus import uses_gpu
 from mimo.studies.training.models import checkpoint_file
 
 
@@ -25,21 +23,6 @@ class Assignment:
     folder: Folder
     workers: int
     gpu: bool
-
-
-def uses_gpus(asked: bool | None, placement: Placement) -> bool:
-    """Whether each worker gets a GPU. Unasked, this machine's are used if they go round."""
-    if not (wanted := uses_gpu(asked, placement)) or placement.address:
-        return wanted
-    import torch
-
-    present, workers = torch.cuda.device_count(), placement.workers or 1
-    if asked and present < workers:
-        raise SpecError(
-            f"--gpu needs a GPU for each of the {workers} workers, but this machine has {present}. "
-            "Use fewer --workers, or join a cluster with --address."
-        )
-    return present >= workers
 
 
 def useful_threads(spec: TrainingSpec, workers: int = 1) -> int:

@@ -155,7 +155,8 @@ def test_bad_input(cli, arguments, message):
 
 @pytest.mark.parametrize("present", [True, False])
 def test_a_local_gpu_is_used_unasked_and_a_clusters_only_when_asked(monkeypatch, present):
-    monkeypatch.setattr(gpus, "has_local_gpu", lambda: present)
+    monkeypatch.setattr(gpus, "local_gpus", lambda: int(present))
+    monkeypatch.setattr(gpus, "try_kernels", lambda: None)
     here, cluster = Placement(), Placement(address="head:6379")
     assert [gpus.uses_gpu(asked, cluster) for asked in (None, True, False)] == [False, True, False]
     assert [gpus.uses_gpu(asked, here) for asked in (None, False)] == [present, False]
@@ -172,7 +173,8 @@ def test_with_a_gpu_the_tree_searches_stay_in_cpu_tasks(monkeypatch):
         jobs.append((list(job.subjects), job.gpus))
         return measure(replace(job, gpus=0), *rest)
 
-    monkeypatch.setattr(gpus, "has_local_gpu", lambda: True)
+    monkeypatch.setattr(gpus, "local_gpus", lambda: 1)
+    monkeypatch.setattr(gpus, "try_kernels", lambda: None)
     monkeypatch.setattr(detection_curves, "measure_curves", measure_without_the_gpu)
     split = mimo.detect(["ml", "ep"], snr=5, backend="inline")
     assert jobs == [(["ep"], 0.25), (["ml"], 0)]

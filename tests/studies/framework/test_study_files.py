@@ -139,8 +139,8 @@ def test_status_names_the_command_that_completes_a_run(cli):
 
 @pytest.mark.parametrize("path", JOBS, ids=lambda path: path.name)
 def test_the_shipped_study_files_are_sound(path, monkeypatch):
-    monkeypatch.setattr("mimo.studies.framework.gpus.has_local_gpu", lambda: "gpu" in path.name)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("mimo.studies.framework.gpus.local_gpus", lambda: int("gpu" in path.name))
+    monkeypatch.setattr("mimo.studies.framework.gpus.try_kernels", lambda: None)
     assert any(row["work_left"] != "none" for row in mimo.run(path, dry_run=True, out="results"))
 
 

@@ -235,6 +235,5 @@ def test_time_estimates_scale_a_timed_step_and_batch(monkeypatch):
         return 1.0
 
     monkeypatch.setattr(training_time, "_seconds_each", one_second)
-    monkeypatch.setattr(training_time, "has_local_gpu", lambda: False)
     monkeypatch.setattr(training_time, "local_cores", lambda: 4)
-    assert training_time.estimate_seconds("detnet-shared", 80_000) == (1000, 100)
+    assert training_time.estimate_seconds("detnet-shared", 80_000, False) == (1000, 100)

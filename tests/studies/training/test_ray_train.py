@@ -1,12 +1,16 @@
+import logging
 import os
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 
 import mimo
+from mimo.studies.framework.gpus import gpu_failure
 from mimo.studies.training.models import load_model
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -59,3 +63,25 @@ def test_a_folder_that_workers_cannot_see_is_refused_before_training():
     with pytest.raises(mimo.SpecError, match="cannot see /proc/self/cwd/results"):
         mimo.detnet_train(**SMALL, out="/proc/self/cwd/results", address="auto")
     assert not list(Path("results/checkpoints").iterdir())
+
+
+def test_a_workers_notices_and_gpu_failure_reach_the_driver(monkeypatch, caplog):
+    from mimo.studies.training import on_ray
+
+    def fail(assignment, post, rank):
+        logging.getLogger("mimo.learning").warning("Compiling failed at 100%.")
+        post(0)
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(on_ray, "train_here", fail)
+    monkeypatch.setattr(on_ray, "_problem", lambda *_: None)
+    monkeypatch.setattr("ray.train.get_context", Mock())
+    monkeypatch.setattr(logging.getLogger("mimo"), "handlers", [])
+    config = {"assignment": Mock(workers=1, gpu=True), "marker": "notices", "expected": None}
+
+    with on_ray._following("notices", lambda step: None):
+        outcome = on_ray._work(config | {"fp32_precision": "none"})
+
+    assert gpu_failure(outcome) == "CUDA out of memory."  # Returned, so Ray does not try again.
+    passed_on = [each.getMessage() for each in caplog.records if each.name == on_ray.__name__]
+    assert passed_on == ["Compiling failed at 100%."]
