@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from mimo.studies.detection.curves import detect as detect
     from mimo.studies.framework.progress import status as status
     from mimo.studies.framework.study_files import run as run
+    from mimo.studies.merging import merge as merge
     from mimo.studies.microsim.cases import microsim_evaluate as microsim_evaluate
     from mimo.studies.microsim.dataset import microsim_dataset as microsim_dataset
     from mimo.studies.microsim.gates import microsim_fit as microsim_fit

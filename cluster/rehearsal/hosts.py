@@ -26,6 +26,7 @@ NAMES = [
     "login",
     "node1",
     "node2",
+    "colleague",
 ]
 ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(NAMES, start=1)}
 ENVIRONMENT = {

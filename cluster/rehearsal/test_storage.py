@@ -2,7 +2,9 @@
 
 import pytest
 
-from cluster.rehearsal.store import BUCKET
+from cluster.rehearsal.hosts import Host
+from cluster.rehearsal.store import BUCKET, CREDENTIALS
+from tests.faults import crowd
 from tests.faults.dice import FRAMES, clean_counts, printed_counts, stored_counts
 from tests.faults.processes import PATIENCE, wait_until
 
@@ -53,19 +55,27 @@ def test_a_restart_of_the_s3_server_is_waited_out_or_reported(laptop, store):
         assert stored_counts(store.fetch(name)) == clean_counts()
 
 
-def test_on_s3_a_live_driver_keeps_a_second_out_and_a_killed_one_does_not(laptop, store):
-    command = f"{DICE} --out={BUCKET}/rivals"
-    laptop.run(f"{command} --frames={FRAMES // 2}")
-    laptop.hold_tasks()
-    first = laptop.start(command)
-    laptop.wait_for_tasks(first)
-    assert f"Another run is writing to {BUCKET}/rivals/dice" in laptop.run(command, 1).stderr
+def test_eight_drivers_share_a_folder_on_s3_and_outlive_a_machine(laptop, store, disks, switch):
+    colleague = Host("colleague", disks, switch, environment=CREDENTIALS)
+    colleague.check_out()
 
-    (held,) = (laptop.home / "traps").glob("held-*")
-    laptop.run(f"kill -KILL {held.name.rpartition('-')[2]}")
-    laptop.release_tasks()
-    assert printed_counts(laptop.run(command).stdout) == clean_counts()
-    assert stored_counts(store.fetch("rivals")) == clean_counts()
+    def on(host):
+        return lambda *words: host.start(f"{DICE} --out={BUCKET}/shared {' '.join(words)}")
+
+    def has_shards():
+        return list(store.fetch("shared").glob("dice/*.parquet"))
+
+    try:
+        laptop.run(f"mimo sttc simulate tarokh-4 --snr 10 --frames 100 --out {BUCKET}/shared")
+        crowd.run(on(laptop), on(colleague), lambda _: colleague.kill(), has_shards)
+    finally:
+        colleague.kill()
+    assert stored_counts(store.fetch("shared")) == crowd.STORED
+
+    laptop.run(f"{DICE} --out=apart --frames={2 * FRAMES} --dice 6")
+    laptop.run(f"mimo merge apart --out {BUCKET}/shared; mimo merge {BUCKET}/shared --out joined")
+    merged = [crowd.STORED[0], *clean_counts(2 * FRAMES, [6]), *crowd.STORED[2:]]
+    assert stored_counts(store.fetch("shared")) == stored_counts(laptop.home / "joined") == merged
 
 
 @pytest.mark.usefixtures("store")

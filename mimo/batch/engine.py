@@ -9,9 +9,10 @@ import pyarrow as pa
 from mimo.batch.job import Job, Point, Row, Table
 from mimo.batch.meter import Advance, meter
 from mimo.batch.placement import Placement
-from mimo.batch.ranges import gaps
 from mimo.batch.ray.runtime import Runtime
+from mimo.batch.storage.claims import pauses, sole_claim
 from mimo.batch.storage.shards import write_shard
+from mimo.batch.storage.store import Store
 from mimo.batch.storage.stores import Stores
 from mimo.batch.tasks import Backlog, Outcome, perform
 
@@ -42,7 +43,7 @@ class Engine:
         self.on_progress: Callable[[], None] = lambda: None
         self._stores = stores
         self._backlog: Backlog | None = None
-        self._flushed = time.monotonic()
+        self._flushed = self._released = time.monotonic()
 
     def totals(self, job: Job, frames: Budget) -> dict[Point, Row]:
         """Store what is missing, and sum exactly the first `frames` trials of each point.
@@ -82,23 +83,55 @@ class Engine:
         self._begin("work on Ray")
         self.runtime.require(self.placement, cpus, gpus)
 
+    @contextmanager
+    def alone(self, name: str) -> Iterator[None]:
+        """Wait until no other command in this folder is within `alone(name)`.
+
+        Look again, within it, for whatever the other command may have made. Do not nest two.
+        """
+        if self.dry_run:
+            yield
+            return
+        self.flush()
+        self.folder.require_writable()
+        with sole_claim(self.folder, name):
+            yield
+
     def flush(self) -> None:
-        """Write all rows that are still in memory."""
+        """Write all rows that are still in memory, and free their points for other commands."""
+        self._write()
+        self._stores.claims.release()
+        self._released = self._flushed
+
+    def _write(self) -> None:
         self._stores.flush()
         self._flushed = time.monotonic()
+
+    def _fill(self, job: Job, store: Store, wanted: dict[Point, int]) -> None:
+        """Compute the missing trials of the points that are free, and wait for the others."""
+        pause = pauses(f"the same points of {self.folder.uri(job.table.name)}")
+        while missing := store.missing(wanted):
+            if not (ours := self._stores.claim(store, missing)):
+                self.flush()
+                pause()
+                continue
+            missing = store.missing({point: wanted[point] for point in ours})
+            with closing(self._compute(job, missing)) as outcomes:
+                for outcome in outcomes:
+                    if not self._stores.claims:  # A flush found that they were taken over.
+                        break
+                    store.append(outcome)
+                    if store.buffered_bytes > FLUSH_BYTES:
+                        self._write()
+            if time.monotonic() - self._released > FLUSH_SECONDS:
+                self.flush()
 
     def _first_trials(self, job: Job, wanted: dict[Point, int]) -> Iterator[pa.Table]:
         store = self._stores.open(job.table)
         asked = self.asked.setdefault(job.table.name, {})
         asked.update({point: max(n, asked.get(point, 0)) for point, n in wanted.items()})
 
-        stored = store.stored(wanted)
-        missing = {point: gaps(stored[point], frames) for point, frames in wanted.items()}
-        with closing(self._compute(job, missing)) as outcomes:
-            for outcome in outcomes:
-                store.append(outcome)
-                if store.buffered_bytes > FLUSH_BYTES:
-                    store.flush()
+        self._fill(job, store, wanted)
 
         cut = {}
         for rows in store.rows_with(wanted.keys()):
@@ -135,7 +168,7 @@ class Engine:
                     yield outcome
                 advance(outcome.task.size if outcome else 0)
                 if time.monotonic() - self._flushed > FLUSH_SECONDS:
-                    self.flush()
+                    self._write()
                     self.on_progress()
 
     def _execute(self, backlog: Backlog) -> Generator[Outcome | None, None, None]:
@@ -148,7 +181,7 @@ class Engine:
             runtime.inline_seconds += min(outcome.seconds, 2.0)
             yield outcome
         if backlog.size:
-            self.flush()
+            self._write()
             runtime.connect(placement)  # First, since Ray reads its settings on import.
             from mimo.batch.ray.tasks import run_on_ray
 

@@ -17,6 +17,13 @@ Row = dict[str, Any]
 
 RANGE_COLUMNS = {"start": pa.int64(), "frames": pa.int64(), "seconds": pa.float64()}
 METADATA_KEY = b"mimo"
+RESERVED = (
+    "models",
+    "runs",
+    "labels",
+    "probes",
+    "versions",
+)  # A results folder's other directories.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +50,10 @@ class Table:
     upgrades: Mapping[int, Callable[[pa.Table], pa.Table]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not self.name.isidentifier() or self.name[0] == "_" or self.name in ("models", "runs"):
+        if not self.name.isidentifier() or self.name[0] == "_" or self.name in RESERVED:
             raise SpecError(
                 f"A table cannot be called {self.name!r}. Start with a letter, use letters, "
-                "digits and underscores, and avoid 'models' and 'runs'."
+                f"digits and underscores, and avoid {', '.join(RESERVED)}."
             )
         for name in (*self.key, *self.sums):
             if name not in self.schema.names:

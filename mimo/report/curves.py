@@ -1,6 +1,7 @@
 """Stored curves: the rows of a results folder, summed by point, with rates and intervals."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Mapping
@@ -9,8 +10,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from mimo.batch.job import Point, Row, Table
+from mimo.batch.ranges import Coverage
 from mimo.batch.storage.folder import Folder
-from mimo.batch.storage.shards import read_shards, stored_table
+from mimo.batch.storage.shards import describe_overlap, read_shards, stored_table
 from mimo.errors import RunError, SpecError
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
@@ -23,6 +25,8 @@ Rate = Literal["ber", "fer", "ser"]
 BUILT_IN = {table.name: table for table in (STTC, STTC_FADE, DETECTION)}
 NOT_TRAITS = {"curve_id", "label", "snr_db", "ebn0_db", "start", "frames", "seconds", "device"}
 VERSION_TRAITS = ("version", "model_id")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +109,8 @@ def _curve_table(folder: Folder, name: str) -> Table | None:
 def _curves_in(folder: Folder, table: Table) -> list[Curve]:
     totals: dict[Point, Row] = {}
     labels: dict[str, str] = {}  # In the order in which the curves were last written.
-    for rows in read_shards(folder, table, skip_damaged=True):
+    doubled: Coverage = {}
+    for rows in read_shards(folder, table, skip_damaged=True, doubled=doubled):
         table.add_up(rows, totals)
         ids, names = rows["curve_id"].to_pylist(), rows["label"].to_pylist()
         for curve_id, label in zip(ids, names, strict=True):
@@ -135,7 +140,11 @@ def _curves_in(folder: Folder, table: Table) -> list[Curve]:
         ]
         last_run = {text.strip() for text in folder.map(folder.read, files)}
         newest |= {_lineage(each): each for each in by_age if each.curve_id.encode() in last_run}
-    by_name = sorted(by_age, key=_by_name)
+    if refused := {point[0] for point in doubled}:
+        names = ", ".join(sorted({labels[curve_id] for curve_id in refused}))
+        problem = describe_overlap(folder, table, names)
+        log.warning("%s Until then such curves are left out.", problem)
+    by_name = sorted((each for each in by_age if each.curve_id not in refused), key=_by_name)
     return [replace(curve, newest=newest[_lineage(curve)] is curve) for curve in by_name]
 
 

@@ -41,6 +41,7 @@ COMMANDS = {
     "status": Command(
         "framework.progress", "status", "What a results folder holds, and what is left."
     ),
+    "merge": Command("merging", "merge", "Join results folders, or repair one."),
     "show": Command("presentation", "show", "Print stored error rates."),
     "plot": Command("presentation", "plot", "Draw stored curves for a paper."),
     "report": Command("presentation", "write_report", "Write one HTML page of all stored results."),

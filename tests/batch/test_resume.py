@@ -87,14 +87,18 @@ def test_a_flipped_bit_is_never_read_as_a_count():
         assert shard.name in message
 
 
-def test_a_copied_shard_is_refused_by_name():
-    mimo.collect(Coins(), frames=100)
+def test_a_copied_shard_is_refused_until_a_merge():
+    clean = mimo.collect(Coins(), frames=100)
     (shard,) = shards()
     shutil.copy(shard, shard.with_name("copy.parquet"))
-    with pytest.raises(mimo.SpecError, match=f"{shard.name} and copy.parquet"):
+    with pytest.raises(mimo.SpecError, match="mimo merge --out results"):
         read_table(Folder("results"), COINS)
-    with pytest.raises(mimo.SpecError, match=r"copy\.parquet"):
+    with pytest.raises(mimo.SpecError, match="mimo merge --out results"):
         mimo.collect(Coins(), frames=100)
+    assert mimo.collect(Coins(curves=("b",)), frames=100)[0]["heads"] == clean[0]["heads"]
+    mimo.merge()
+    assert shard.exists()
+    assert mimo.collect(Coins(), frames=100) == clean
 
 
 @pytest.mark.parametrize(

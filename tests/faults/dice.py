@@ -39,9 +39,9 @@ def pips(sides, trials):
     return sum(int(part.sum()) for part in rolls)
 
 
-def clean_counts(frames=FRAMES):
+def clean_counts(frames=FRAMES, dice=SIDES):
     """What every run must end with, computed without the engine."""
-    return [[sides, frames, pips(sides, range(frames))] for sides in SIDES]
+    return [[sides, frames, pips(sides, range(frames))] for sides in dice]
 
 
 def printed_counts(output):
@@ -65,11 +65,12 @@ class Dice(mimo.Job):
     traps: str = "~/traps"
     seconds_per_block: float = 0.01
     gpus: float = 0
+    dice: tuple = SIDES
     table = DICE
     block = BLOCK
 
     def points(self):
-        return [("dice", sides) for sides in SIDES]
+        return [("dice", sides) for sides in self.dice]
 
     def run(self, points, trials):
         traps = Path(self.traps).expanduser()
@@ -97,12 +98,13 @@ def main():
     parser.add_argument("--task-seconds", type=float, default=tasks.TASK_SECONDS)
     parser.add_argument("--outage-seconds", type=float, default=folder.OUTAGE_SECONDS)
     parser.add_argument("--gpus", type=float, default=0)
+    parser.add_argument("--dice", type=int, nargs="+", default=SIDES)
     given = parser.parse_args()
 
     logging.basicConfig(level=logging.INFO)
     engine.FLUSH_SECONDS = 0  # A shard for every task, so that faults meet a writer at work.
     tasks.TASK_SECONDS, folder.OUTAGE_SECONDS = given.task_seconds, given.outage_seconds
-    job = Dice(given.traps, given.seconds_per_block, given.gpus)
+    job = Dice(given.traps, given.seconds_per_block, given.gpus, tuple(given.dice))
     try:
         rows = mimo.collect(job, frames=given.frames, out=given.out, backend=given.backend)
     except (mimo.SpecError, mimo.RunError) as error:

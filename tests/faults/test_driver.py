@@ -1,6 +1,7 @@
 """Faults of the driver and of the results folder."""
 
 import random
+import signal
 import socket
 import sys
 import time
@@ -9,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import mimo
-from tests.faults import dice
-from tests.faults.dice import FRAMES, Dice, clean_counts, counts, stored_counts
+from mimo.batch.storage import claims
+from tests.faults import crowd, dice
+from tests.faults.dice import FRAMES, Dice, clean_counts, counts, printed_counts, stored_counts
 from tests.faults.processes import Process, wait_until
 
 
@@ -49,18 +51,46 @@ def test_a_driver_killed_at_twenty_random_moments_ends_with_the_clean_counts(sta
     assert counts(rows) == stored_counts("results") == clean_counts(frames)
 
 
-def test_a_second_driver_is_refused_and_the_first_is_unharmed(start_driver, traps):
+def test_a_second_driver_waits_only_for_the_points_in_progress(start_driver, traps):
     (traps / "hold").touch()
     first = start_driver(f"--traps={traps}", "--seconds-per-block=0")
     wait_until(lambda: list(traps.glob("held-*")), "the first driver's task", first)
 
-    with pytest.raises(mimo.RunError, match="Another run is writing to results/dice"):
-        mimo.collect(Dice(seconds_per_block=0), frames=FRAMES)
+    second = start_driver("--seconds-per-block=0", "--dice", "6", "8")
+    wait_until(lambda: "Waiting for another command" in second.stderr, "the notice", second)
+    assert stored_counts("results") == clean_counts(dice=[8])
 
     (traps / "hold").unlink()
-    first.finish()
-    rows = mimo.collect(Dice(seconds_per_block=0), frames=FRAMES)
-    assert counts(rows) == stored_counts("results") == clean_counts()
+    assert printed_counts(first.finish().stdout) == clean_counts()
+    assert printed_counts(second.finish().stdout) == clean_counts(dice=[6, 8])
+    assert stored_counts("results") == clean_counts(dice=[6, 8, 20])
+    assert not list(Path("results/.claims").glob("*.*"))
+
+
+def test_eight_drivers_of_which_three_are_killed_end_with_the_clean_counts(start_driver):
+    def kill(victims):
+        for victim in victims:
+            victim.popen.kill()
+            victim.finish(expect=-9)
+
+    crowd.run(start_driver, start_driver, kill, has_shards=shards)
+    assert stored_counts("results") == crowd.STORED
+
+
+def test_a_paused_driver_is_taken_over_and_stores_nothing_twice(start_driver, traps, monkeypatch):
+    (traps / "hold").touch()
+    paused = start_driver(f"--traps={traps}", "--seconds-per-block=0")
+    wait_until(lambda: list(traps.glob("held-*")), "the driver's task", paused)
+    paused.popen.send_signal(signal.SIGSTOP)
+
+    monkeypatch.setattr(claims, "HEARTBEAT_SECONDS", 0.05)
+    rows = mimo.collect(Dice(seconds_per_block=0), frames=FRAMES // 2)
+    assert counts(rows) == clean_counts(FRAMES // 2)
+
+    (traps / "hold").unlink()
+    paused.popen.send_signal(signal.SIGCONT)
+    assert printed_counts(paused.finish().stdout) == stored_counts("results") == clean_counts()
+    assert "Another command took over" in paused.stderr
 
 
 @pytest.mark.parametrize("kept", [0, 0.5, 0.999])

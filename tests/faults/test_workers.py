@@ -34,8 +34,8 @@ import os, mimo
 from mimo.batch import engine
 from mimo.batch.storage import store
 
-def flush_and_die(self, flush=store.Store.flush):
-    flush(self)
+def flush_and_die(self, confirm, flush=store.Store.flush):
+    flush(self, confirm)
     if len(self.folder.names("sttc")) == 2:
         os.kill(os.getpid(), 9)
 

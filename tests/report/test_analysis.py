@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 import mimo
-from mimo.batch.storage.shards import write_shard
+from mimo.batch.storage.shards import new_shard_name, write_shard
 from mimo.errors import SpecError
 from mimo.tables.counts import count_table
 
@@ -159,11 +159,11 @@ def test_a_damaged_shard_is_reported_and_the_rest_is_read(results, cli):
     assert "000000.parquet is damaged" in shown.stderr
 
 
-def test_frames_stored_twice_are_refused(results):
+def test_a_curve_with_frames_stored_twice_is_refused(results, caplog):
     results.code()
     results.code(start=999)
-    with pytest.raises(SpecError, match="hold some trials .* twice"):
-        mimo.load()
+    assert mimo.load().empty
+    assert "holds some frames of tarokh-4 twice" in caplog.text
 
 
 def test_a_users_own_counts_are_curves_and_their_other_files_are_not(results, monkeypatch):
@@ -171,7 +171,7 @@ def test_a_users_own_counts_are_curves_and_their_other_files_are_not(results, mo
     own = count_table("mine", {"relay": "string"})
     stored = pd.read_parquet("results/sttc").to_dict("records")[0] | {"relay": "af", "label": "own"}
     rows = own.conform([{name: stored[name] for name in own.schema.names}])
-    write_shard(results.folder, own, "0.parquet", rows)
+    write_shard(results.folder, own, new_shard_name(), rows)
     Path("results/notes").mkdir()
     pd.DataFrame({"x": [1]}).to_parquet("results/notes/x.parquet")
     Path("results").rename("moved")

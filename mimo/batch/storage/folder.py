@@ -1,6 +1,7 @@
 """A results folder, on a disk or in object storage."""
 
 import copy
+import errno
 import logging
 import os
 import secrets
@@ -8,20 +9,27 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from pyarrow import fs
 
 from mimo.errors import RunError, SpecError
+from mimo.stats.draws import fingerprint
 
 OUTAGE_SECONDS = 120.0
 READS_AT_ONCE = 16
+HIDDEN = (".", "_")
 
 A = TypeVar("A")
 R = TypeVar("R")
 
 log = logging.getLogger(__name__)
+
+
+class MissingFile(RunError):
+    """A file is not there, perhaps because another command has just removed it."""
 
 
 def _locate(location: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
@@ -72,16 +80,28 @@ class Folder:
         )
         return f"{base.rstrip('/')}/{name}{mark}{query}" if name else self.location
 
+    def within(self, directory: str) -> "Folder":
+        """One of its directories as a folder of its own."""
+        inner = copy.copy(self)
+        inner.location, inner.root = self.uri(directory), f"{self.root}/{directory}"
+        return inner
+
     def files(self, directory: str) -> list[fs.FileInfo]:
         """The entries of a directory, by name, without hidden and unfinished ones."""
         selector = fs.FileSelector(f"{self.root}/{directory}".rstrip("/"), allow_not_found=True)
         entries = self._attempt("list", directory, lambda: self.filesystem.get_file_info(selector))
-        visible = (entry for entry in entries if not entry.base_name.startswith((".", "_")))
+        visible = (entry for entry in entries if not entry.base_name.startswith(HIDDEN))
         return sorted(visible, key=lambda entry: entry.base_name)
 
     def names(self, directory: str) -> list[str]:
-        """The names within a directory, sorted."""
-        return [entry.base_name for entry in self.files(directory)]
+        """The names of `files`, which a disk gives much faster than their sizes."""
+        if not self.is_local:
+            return [entry.base_name for entry in self.files(directory)]
+        try:
+            names = self._attempt("list", directory, lambda: os.listdir(f"{self.root}/{directory}"))  # noqa: PTH208
+        except MissingFile:
+            return []
+        return sorted(name for name in names if not name.startswith(HIDDEN))
 
     def exists(self, name: str) -> bool:
         """Whether a file or directory is there."""
@@ -106,19 +126,53 @@ class Folder:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
-    def write(self, name: str, content: bytes) -> None:
-        """Create or replace a file in one step."""
-        write = self._write_file if self.is_local else self._write_object
-        self._attempt("write", name, lambda: write(name, content))
+    def write(
+        self,
+        name: str,
+        content: bytes,
+        confirm: Callable[[], None] = lambda: None,
+        *,
+        durable: bool = True,
+    ) -> None:
+        """Create or replace a file in one step.
+
+        Args:
+            name: Its path within the folder.
+            content: All of its bytes.
+            confirm: Called before each attempt, which it may prevent by raising.
+            durable: Whether to wait until the file would outlast a power cut.
+        """
+
+        def write() -> None:
+            confirm()
+            if self.is_local:
+                self._write_file(name, content, durable)
+            else:
+                self._write_object(name, content)
+
+        self._attempt("write", name, write)
+
+    def keep(self, name: str, content: bytes) -> str:
+        """Write a file without replacing another: a hash may join its name, which is returned."""
+        if self.exists(name):
+            if self.read(name) == content:
+                return name
+            path = PurePosixPath(name)
+            return self.keep(
+                str(path.with_stem(f"{path.stem}-{fingerprint(content)[:8]}")), content
+            )
+        self.write(name, content)
+        return name
 
     def delete(self, name: str) -> None:
-        """Remove a file."""
-        self._attempt("delete", name, lambda: self.filesystem.delete_file(f"{self.root}/{name}"))
+        """Remove a file, if it is there."""
+        path = f"{self.root}/{name}"
+        with suppress(MissingFile):
+            self._attempt("delete", name, lambda: self.filesystem.delete_file(path))
 
     def set_aside(self, name: str) -> str:
         """Move a file under `_damaged/`, and return its new name."""
-        moved = str(PurePosixPath("_damaged", name))
-        self.write(moved, self.read(name))
+        moved = self.keep(f"_damaged/{name}", self.read(name))
         self.delete(name)
         return moved
 
@@ -143,7 +197,7 @@ class Folder:
         with self.filesystem.open_output_stream(f"{self.root}/{name}", compression=None) as stream:
             stream.write(content)
 
-    def _write_file(self, name: str, content: bytes) -> None:
+    def _write_file(self, name: str, content: bytes, durable: bool) -> None:
         target = Path(self.root, name)
         target.parent.mkdir(parents=True, exist_ok=True)
         # Kept out of the tables' folders, where a reader's glob could meet it.
@@ -151,8 +205,9 @@ class Folder:
         try:
             with draft.open("wb") as file:
                 file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
@@ -164,7 +219,9 @@ class Folder:
                 result = operation()
             except OSError as error:
                 problem = f"Cannot {action} {self.uri(name)}: {_reason(error)}."
-                if self.is_local or not self._is_writable or isinstance(error, FileNotFoundError):
+                if error.errno in (errno.ENOENT, errno.ESTALE):  # The second is NFS's word for it.
+                    raise MissingFile(problem) from error
+                if self.is_local or not self._is_writable:
                     raise RunError(problem) from error
                 if (since := self._failing_since) is None:
                     since = self._failing_since = time.monotonic()

@@ -1,21 +1,21 @@
-"""One table as its writer sees it: which trials are stored, and the rows not yet flushed."""
+"""One table as a command sees it: which trials are stored, and its own rows not yet flushed."""
 
 import logging
-import secrets
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 import pyarrow as pa
 from pyarrow import fs
 
 from mimo.batch.job import Point, Table
-from mimo.batch.ranges import Coverage, coverage, join
-from mimo.batch.storage.folder import Folder
+from mimo.batch.ranges import Coverage, coverage, gaps, join, overlap
+from mimo.batch.storage.folder import Folder, MissingFile
 from mimo.batch.storage.shards import (
     DamagedShard,
     list_shards,
+    new_shard_name,
     read_shard,
     refuse_overlaps,
     write_shard,
@@ -30,15 +30,11 @@ log = logging.getLogger(__name__)
 _remembered: dict[tuple[object, ...], Coverage] = {}
 
 
-def _shard_name() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(4)}.parquet"
-
-
 @dataclass
 class _Buffer:
     """The next shard. It is named early, so that repeating a broken flush cannot duplicate it."""
 
-    name: str = field(default_factory=_shard_name)
+    name: str = field(default_factory=new_shard_name)
     outcomes: list[Outcome] = field(default_factory=list)
     size: int = 0
 
@@ -46,22 +42,10 @@ class _Buffer:
 class Store:
     """The ranges of one table. Rows stay in their files until they are asked for."""
 
-    def __init__(self, folder: Folder, table: Table, confirm: Callable[[], None] | None) -> None:
-        """Survey the table.
-
-        Args:
-            folder: The results folder.
-            table: The table's declaration.
-            confirm: Raises unless we are still the only writer. None only looks.
-        """
-        self.folder, self.table, self._confirm = folder, table, confirm
-        self._buffer = _Buffer()
-        self._ranges: Coverage = defaultdict(list)
-        self._holders: dict[Point, list[str]] = defaultdict(list)
-        for name, covered in self._survey():
-            for point, ranges in covered.items():
-                self._ranges[point] += ranges
-            self._index(name, covered)
+    def __init__(self, folder: Folder, table: Table, *, writes: bool = False) -> None:
+        """Survey the table. One that `writes` sets damaged files aside and upgrades old ones."""
+        self.folder, self.table, self._writes = folder, table, writes
+        self.drop_buffer()
 
     @property
     def buffered_bytes(self) -> int:
@@ -70,9 +54,17 @@ class Store:
 
     def stored(self, points: Collection[Point]) -> Coverage:
         """The trials held for each of these points."""
-        found = {point: join(self._ranges.get(point, ())) for point in points}
-        refuse_overlaps(self.folder, self.table, found)
-        return found
+        return {point: join(self._ranges.get(point, ())) for point in points}
+
+    def doubled(self) -> list[Point]:
+        """The points that hold a trial twice."""
+        return [point for point, ranges in self.stored(self._ranges).items() if overlap(ranges)]
+
+    def missing(self, wanted: Mapping[Point, int]) -> Coverage:
+        """What the points lack of their budgets. A point that holds a trial twice is refused."""
+        stored = self.stored(wanted)
+        refuse_overlaps(self.folder, self.table, stored)
+        return {point: lack for point in wanted if (lack := gaps(stored[point], wanted[point]))}
 
     def rows_with(self, points: Set[Point]) -> Iterator[pa.Table]:
         """Yield, one at a time, the shards that hold any of these points."""
@@ -91,44 +83,68 @@ class Store:
         for point in outcome.task.points:
             self._ranges[point].append(outcome.task.trials)
 
-    def flush(self) -> None:
-        """Write the held rows as one shard."""
+    def flush(self, confirm: Callable[[], None]) -> None:
+        """Write the held rows as one shard, unless `confirm` raises."""
         buffer = self._buffer
-        if buffer.outcomes and self._confirm:
-            self._confirm()
+        if buffer.outcomes:
             rows = pa.concat_tables(outcome.rows for outcome in buffer.outcomes).combine_chunks()
-            write_shard(self.folder, self.table, buffer.name, rows)
+            write_shard(self.folder, self.table, buffer.name, rows, confirm)
             self._index(buffer.name, {p for task, _, _ in buffer.outcomes for p in task.points})
             self._buffer = _Buffer()
 
+    def drop_buffer(self) -> None:
+        """Know only what the files hold."""
+        self._buffer = _Buffer()
+        self._seen: set[str] = set()
+        self._ranges: Coverage = defaultdict(list)
+        self._holders: dict[Point, list[str]] = defaultdict(list)
+        self._survey()
+
+    def refresh(self) -> None:
+        """Take in what other commands have written, or a merge has moved, since the last look."""
+        names = set(self.folder.names(self.table.name))
+        if not self._seen <= names:
+            held = self._buffer.outcomes
+            self.drop_buffer()
+            for outcome in held:
+                self.append(outcome)
+        elif any(name.endswith(".parquet") for name in names - self._seen):
+            self._survey()
+
     def _index(self, name: str, points: Collection[Point]) -> None:
+        self._seen.add(name)
         for point in points:
             self._holders[point].append(name)
             self._ranges[point] = join(self._ranges[point])  # Or a long run's fill the memory.
 
-    def _survey(self) -> Iterator[tuple[str, Coverage]]:
+    def _survey(self) -> None:
         if len(_remembered) > REMEMBERED_SHARDS:
             _remembered.clear()
-        entries = list_shards(self.folder, self.table.name)
-        for entry, covered in zip(entries, self.folder.map(self._examine, entries), strict=True):
-            if covered is not None:
-                yield entry.base_name, covered
-                continue
-            path = f"{self.table.name}/{entry.base_name}"
-            fate = "A run will set it aside and recompute it."
-            if self._confirm:
-                moved = self.folder.uri(self.folder.set_aside(path))
-                fate = f"It is now {moved}, and its trials count as missing."
-            log.warning("%s is damaged. %s", self.folder.uri(path), fate)
+        listed = list_shards(self.folder, self.table.name)
+        new = [entry for entry in listed if entry.base_name not in self._seen]
+        for entry, covered in zip(new, self.folder.map(self._examine, new), strict=True):
+            for point, ranges in covered.items():
+                self._ranges[point] += ranges
+            self._index(entry.base_name, covered)
 
-    def _examine(self, entry: fs.FileInfo) -> Coverage | None:
-        """What a shard covers, or None if it is damaged."""
-        writes = self._confirm is not None
-        identity = (self.table, entry.path, entry.size, entry.mtime_ns, writes)
-        if identity not in _remembered:
-            try:  # Other programs misread a folder of mixed versions, so a writer leaves none.
-                rows = read_shard(self.folder, self.table, entry.base_name, rewrite=writes)
+    def _examine(self, entry: fs.FileInfo) -> Coverage:
+        identity = (self.table, entry.path, entry.size, entry.mtime_ns, self._writes)
+        with suppress(MissingFile):  # Another command has set it aside.
+            try:
+                if identity not in _remembered:
+                    # Other programs misread a folder of mixed versions, so a writer leaves none.
+                    rows = read_shard(
+                        self.folder, self.table, entry.base_name, rewrite=self._writes
+                    )
+                    _remembered[identity] = coverage(self.table, rows)
+                return _remembered[identity]
             except DamagedShard:
-                return None
-            _remembered[identity] = coverage(self.table, rows)
-        return _remembered[identity]
+                self._report_damage(f"{self.table.name}/{entry.base_name}")
+        return {}
+
+    def _report_damage(self, path: str) -> None:
+        fate = "A run will set it aside and recompute it."
+        if self._writes:
+            moved = self.folder.uri(self.folder.set_aside(path))
+            fate = f"It is now {moved}, and its trials count as missing."
+        log.warning("%s is damaged. %s", self.folder.uri(path), fate)

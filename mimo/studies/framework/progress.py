@@ -1,5 +1,6 @@
 """`mimo status`: what a results folder holds, against what its runs asked for."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,7 +8,7 @@ from datetime import datetime
 from mimo.batch.job import Row
 from mimo.batch.ranges import gaps
 from mimo.batch.storage.folder import Folder
-from mimo.batch.storage.shards import list_shards
+from mimo.batch.storage.shards import describe_overlap, list_shards
 from mimo.batch.storage.store import Store
 from mimo.errors import SpecError
 from mimo.report.result import Result, Rows
@@ -17,6 +18,8 @@ from mimo.studies.framework.arguments import Location
 from mimo.studies.framework.study import EACH_TIME, checked, stop_if_dry_run
 from mimo.studies.framework.study_steps import Step, needs_python, recorded_line
 from mimo.tables.declared import declared_table
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,17 @@ def status(*, out: Location = "results") -> Status:
     tables, stores = [], {}
     for entry in folder.files(""):
         name = entry.base_name
-        if not entry.is_file and (shards := list_shards(folder, name)):
+        table = None if entry.is_file else declared_table(folder, name)
+        if table and (shards := list_shards(folder, name)):
             written = _in_utc(max(shard.mtime for shard in shards))
             size = round(sum(shard.size for shard in shards) / 1e6, 3)
             tables.append(
                 {"table": name, "files": len(shards), "megabytes": size, "last_written": written}
             )
-            if (table := declared_table(folder, name)) and table.key:
-                stores[name] = Store(folder, table, confirm=None)
+            if table.key:
+                stores[name] = store = Store(folder, table)
+                if doubled := store.doubled():
+                    log.warning("%s", describe_overlap(folder, table, str(doubled[0])))
     return Status(tables, sorted(_runs(folder, stores), key=lambda run: run["started"]))
 
 

@@ -143,7 +143,9 @@ def _opening(options: Mapping[str, Any]) -> Iterator[Engine]:
         batch = _batch.get() or stack.enter_context(closing(_Batch()))
         if (out := options["out"]) is None:
             out = stack.enter_context(tempfile.TemporaryDirectory(prefix="mimo-"))
-        if options["out"] is None or _engine.get():  # The batch's tables must stay as they are.
+        if outer := _engine.get():
+            outer.flush()  # Or we might wait for a point that our own caller holds.
+        if options["out"] is None or outer:  # The batch's tables must stay as they are.
             stores = stack.enter_context(closing(Stores(Folder(out), dry_run=batch.dry_run)))
         else:
             stores = batch.stores(Folder(out))

@@ -106,11 +106,11 @@ class GateRequest:
         engine, file = active_engine(), _file(self.recipe)
         if self.loaded:
             gate = self.loaded
-        elif engine.folder.exists(file):
-            gate = Gate.from_bytes(engine.folder.read(file), engine.folder.uri(file))
         else:
-            gate = _fit(self.recipe)
-            engine.folder.write(file, gate.to_bytes())
+            with engine.alone(file):
+                if not engine.folder.exists(file):
+                    engine.folder.write(file, _fit(self.recipe).to_bytes())
+            gate = Gate.from_bytes(engine.folder.read(file), engine.folder.uri(file))
         if not engine.folder.exists(f"{GATES.name}/{gate.gate_id}.parquet"):
             engine.put(GATES, gate.gate_id, [_row(gate)])
         return gate

@@ -12,7 +12,6 @@ from pydantic import Field
 
 from mimo.batch.engine import Engine
 from mimo.batch.job import Row
-from mimo.batch.storage.locks import sole_writer
 from mimo.detection.classical.baselines import BASELINES
 from mimo.errors import SpecError
 from mimo.learning.hyperparameters import Schedule
@@ -140,9 +139,16 @@ def train(spec: TrainingSpec, name: str | None = None, gpu: bool | None = None) 
     """Within a study, train any network or find its model, and name that."""
     engine, name = active_engine(), spec.network if name is None else name
     _require_name(name)
+    workers, batch = engine.placement.workers or 1, spec.hyperparameters.batch
+    if workers > batch:
+        raise SpecError(
+            f"{workers} workers cannot share a batch of {batch}. "
+            "Use fewer --workers or a larger --batch."
+        )
     models.promise_name(engine, name, spec)
-    stored = models.stored_model(engine, models.model_file(spec))
-    model = stored or _train(engine, spec, gpu)
+    with engine.alone(models.model_file(spec)):
+        stored = models.stored_model(engine, models.model_file(spec))
+        model = stored or _train(engine, spec, gpu)
     if not engine.folder.exists(f"{TRAINING.name}/{spec.model_id}.parquet"):
         engine.put(TRAINING, spec.model_id, _log_rows(model))
     models.give_name(engine, name, spec)
@@ -171,15 +177,9 @@ def _require_name(name: str) -> None:
 
 def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
     folder, placement = engine.folder, engine.placement
-    workers, batch = placement.workers or 1, spec.hyperparameters.batch
-    if workers > batch:
-        raise SpecError(
-            f"{workers} workers cannot share a batch of {batch}. "
-            "Use fewer --workers or a larger --batch."
-        )
-    on_gpu = uses_gpu(gpu, placement, workers)
+    on_gpu = uses_gpu(gpu, placement, placement.workers or 1)
     checkpoint = models.checkpoint_file(spec)
-    with _progress(engine, spec) as on_step, sole_writer(folder, checkpoint):
+    with _progress(engine, spec) as on_step:
         if resume := models.stored_model(engine, checkpoint):
             log.info("Going on from the checkpoint at step %s.", f"{resume.step:,}")
         on_ray = placement.wants_ray or bool(gpu and placement.backend != "inline")
