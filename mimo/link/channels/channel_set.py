@@ -1,7 +1,7 @@
 """A user's own channel matrices: their normalisation, identity and held-out part."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,9 @@ from mimo.stats.draws import fingerprint
 
 Normalize = Literal["ensemble", "each", "none"]
 Part = Literal["all", "train", "test"]
+
+MOST_LOSS_DB = 250.0  # Training scales its noise by the gain in single precision.
+_UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class ChannelSet:
         gain: Mean |h|^2 that the SNR does not account for: 1 unless `normalize` is "none".
         origin: The file and the flags that read it, so that a model can find it again.
         matrices: Shape (count, rx, tx), scaled to mean |h|^2 = 1. None after a trip through JSON.
+        split: A hash of `held_out`, or nothing if the test part is simply the last fifth.
+        held_out: Which matrices are the test part, if they are not the last fifth.
     """
 
     digest: str
@@ -32,33 +37,92 @@ class ChannelSet:
     gain: float
     origin: dict[str, Any] = field(default_factory=dict, compare=False)
     matrices: NDArray[np.complex64] | None = field(default=None, compare=False, repr=False)
+    split: str = field(default="", compare=False)
+    held_out: NDArray[np.bool_] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(
         cls, matrices: NDArray[Any], normalize: Normalize = "ensemble", **origin: Any
     ) -> "ChannelSet":
-        """Normalise matrices of shape (count, rx, tx)."""
-        finite = np.isfinite(matrices).all(axis=(1, 2))
-        if not finite.all():
-            raise SpecError(
-                f"{np.count_nonzero(~finite)} of the {len(finite)} channels hold NaN or infinity, "
-                f"first the one at index {finite.argmin()}. Remove them from the file."
-            )
+        """Normalise finite matrices of shape (count, rx, tx)."""
         powers = np.square(matrices.real, dtype=np.float64, order="C")
         powers += np.square(matrices.imag, dtype=np.float64)
         powers = powers.mean(axis=(1, 2), keepdims=True)
         power = powers if normalize == "each" else powers.mean()
-        if np.any(power == 0):
+        least, most = 10 ** (-MOST_LOSS_DB / 10), 10 ** (MOST_LOSS_DB / 10)
+        if normalize == "none" and not least <= power <= most:
             raise SpecError(
-                f"The channel at index {powers.argmin()} is all zeros, so it cannot be scaled to "
-                "unit power. Remove the empty channels from the file."
+                f"The channels have mean |h|^2 = {power:.3g}, which is beyond ±{MOST_LOSS_DB:g} dB. "
+                "Check their unit, or drop --normalize none."
             )
+        if not np.all((power > 0) & (power < np.inf)):
+            raise SpecError("The channels' power is too small or large to compute. Rescale them.")
         scaled = np.empty(matrices.shape, np.complex64)
         np.divide(matrices, np.sqrt(power), out=scaled, casting="same_kind")
         scaled += 0  # Turns -0.0 into 0.0, so that equal values hash alike.
         gain = float(f"{power:.9g}") if normalize == "none" else 1.0
         digest = fingerprint(scaled.tobytes(), scaled.shape)
         return cls(digest, len(scaled), normalize, gain, origin, scaled)
+
+    def split_by(self, draws: NDArray[np.int64] | None) -> "ChannelSet":
+        """Hold out whole draws: the last ones, which hold about a fifth of the matrices.
+
+        The test draws are consecutive because neighbours in a measured file are often nearly equal.
+
+        Args:
+            draws: The draw that each matrix belongs to, or None if that is not known.
+        """
+        if draws is None:
+            return replace(self, split=_UNKNOWN)
+        last_fifth = self._last_fifth()
+        if draws.min() == draws.max():
+            return self
+        last_trained = np.sort(draws)[~last_fifth][-1]
+        held_out = draws > last_trained if last_trained < draws.max() else draws == last_trained
+        if np.array_equal(held_out, last_fifth):
+            return self
+        return replace(self, split=fingerprint(held_out.tobytes()), held_out=held_out)
+
+    def _last_fifth(self) -> NDArray[np.bool_]:
+        return np.arange(self.count) >= self.count - max(self.count // 5, 1)
+
+    def select(self, part: Part) -> NDArray[np.complex64]:
+        """Return the matrices of a part. A single one is a fixed channel, and belongs to all."""
+        if self.matrices is None:
+            raise SpecError("This link's channel file has not been read. Give it with --channels.")
+        if part == "all" or self.count == 1:
+            return self.matrices
+        held_out = self._last_fifth() if self.held_out is None else self.held_out
+        chosen = np.flatnonzero(held_out == (part == "test"))
+        if chosen[-1] - chosen[0] < len(chosen):  # A slice copies nothing of what may be a GiB.
+            return self.matrices[chosen[0] : chosen[-1] + 1]
+        return self.matrices[chosen]
+
+    def require_parts(self) -> None:
+        """Refuse to hold out a part where it is not known which axis counts the draws."""
+        if self.split == _UNKNOWN:
+            raise SpecError(
+                f"Several axes of the channels count matrices ({self.origin['axes']}), and a test "
+                "set must be held out along the one of independent draws. Name the axes with "
+                "--axes, and call only that one 'batch', as in batch,rx,tx,subcarrier."
+            )
+
+    @property
+    def path_loss_db(self) -> float:
+        """How far the received SNR lies below the stated one."""
+        return -10 * math.log10(self.gain)
+
+    def to_json(self, part: Part, origin: bool) -> dict[str, Any]:
+        """Describe the set without its matrices. How it is split matters only to a part of it."""
+        names = ["digest", "count", "normalize", "gain"]
+        names += ["origin"] * origin + ["split"] * bool(self.split and part != "all")
+        return {name: getattr(self, name) for name in names}
+
+    def name(self, part: Part) -> str:
+        """The text that is stored with the counts."""
+        gain = "" if self.gain == 1 else f", gain {self.gain:g}"
+        which = "" if part == "all" else f", {part} {self.split[:4]}".rstrip()
+        return f"file({self.digest[:8]}{gain}{which})"
 
     def is_same_data(self, other: "ChannelSet") -> bool:
         """Whether both hold the same channels, even if they are normalised differently."""
@@ -69,7 +133,7 @@ class ChannelSet:
 
     def describe(self, part: Part) -> str:
         """Say how the file was read, so that nothing about it is left to guess."""
-        gain_db = 10 * math.log10(self.gain)
+        gain_db = 0 - self.path_loss_db
         scaling = {
             "ensemble": "scaled together to mean |h|^2 = 1",
             "each": "each scaled to mean |h|^2 = 1",
@@ -78,22 +142,11 @@ class ChannelSet:
         which = {"all": "", "train": "the first {:,} of ", "test": "the held-out last {:,} of "}[
             part
         ]
-        used = f"{which.format(len(self.span(part)))}{self.count:,}"
+        used = f"{which.format(len(self.select(part)))}{self.count:,}"
         source = self.origin.get("path", "an array")
         text = f"Channels: {used} from {source} (axes {self.origin.get('axes')}), {scaling}."
         if part != "all" and "cut" in self.origin:
             text += f" The cut is along {self.origin['cut']}."
         if self.matrices is not None and not self.matrices.imag.any():
             text += " They have no imaginary parts."
-        return text
-
-    def span(self, part: Part) -> range:
-        """Return the indices of a part: the last fifth is held out for testing.
-
-        The cut is contiguous because neighbours in a measured file are often nearly equal. A
-        single matrix is a fixed channel, and belongs to both parts.
-        """
-        if part == "all" or self.count == 1:
-            return range(self.count)
-        cut = self.count - max(self.count // 5, 1)
-        return range(cut) if part == "train" else range(cut, self.count)
+        return " ".join([text, *self.origin.get("notes", [])])
