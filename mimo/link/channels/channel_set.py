@@ -52,7 +52,7 @@ class ChannelSet:
         least, most = 10 ** (-MOST_LOSS_DB / 10), 10 ** (MOST_LOSS_DB / 10)
         if normalize == "none" and not least <= power <= most:
             raise SpecError(
-                f"The channels have mean |h|^2 = {power:.3g}, which is beyond ±{MOST_LOSS_DB:g} dB. "
+                f"The channels have mean |h|^2 = {power:.3g}, beyond ±{MOST_LOSS_DB:g} dB. "
                 "Check their unit, or drop --normalize none."
             )
         if not np.all((power > 0) & (power < np.inf)):
@@ -72,6 +72,8 @@ class ChannelSet:
         Args:
             draws: The draw that each matrix belongs to, or None if that is not known.
         """
+        if self.count == 1:
+            return self
         if draws is None:
             return replace(self, split=_UNKNOWN)
         last_fifth = self._last_fifth()
@@ -90,6 +92,7 @@ class ChannelSet:
         """Return the matrices of a part. A single one is a fixed channel, and belongs to all."""
         if self.matrices is None:
             raise SpecError("This link's channel file has not been read. Give it with --channels.")
+        self._require_part(part)
         if part == "all" or self.count == 1:
             return self.matrices
         held_out = self._last_fifth() if self.held_out is None else self.held_out
@@ -98,9 +101,9 @@ class ChannelSet:
             return self.matrices[chosen[0] : chosen[-1] + 1]
         return self.matrices[chosen]
 
-    def require_parts(self) -> None:
+    def _require_part(self, part: Part) -> None:
         """Refuse to hold out a part where it is not known which axis counts the draws."""
-        if self.split == _UNKNOWN:
+        if part != "all" and self.split == _UNKNOWN:
             raise SpecError(
                 f"Several axes of the channels count matrices ({self.origin['axes']}), and a test "
                 "set must be held out along the one of independent draws. Name the axes with "
@@ -114,6 +117,7 @@ class ChannelSet:
 
     def to_json(self, part: Part, origin: bool) -> dict[str, Any]:
         """Describe the set without its matrices. How it is split matters only to a part of it."""
+        self._require_part(part)
         names = ["digest", "count", "normalize", "gain"]
         names += ["origin"] * origin + ["split"] * bool(self.split and part != "all")
         return {name: getattr(self, name) for name in names}

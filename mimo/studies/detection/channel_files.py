@@ -71,7 +71,7 @@ def read_channels(
     counting = [axis for axis in axis_names.counting_axes(names) if array.shape[axis] > 1]
     cut = axis_names.draws_axis(names, array.shape)
     # The sizes say which axes are antennas, but not what the others are.
-    is_unclear = len(counting) > 1 and not is_named and found.cells != 1
+    is_unclear = len(counting) > 1 and not is_named
     if len(counting) > 1 and not again:
         unknown = [a for a in counting if a != cut and not axis_names.role_of(names[a])]
         _refuse_paths(array, unknown if is_named else counting, found.cells, subject)
@@ -162,15 +162,14 @@ def _named(
 def _place_cells(
     array: NDArray[Any], cells: int, names: list[str], subject: str
 ) -> tuple[NDArray[Any], list[str]]:
-    """Accept the names of one cell's axes, with those that count the cells first, last or not."""
+    """Accept the names of one cell's axes, with those of the cells before, after or left out."""
     if len(names) == array.ndim - cells and cells == 1:
         return array, ["batch", *names]
     if len(names) >= array.ndim:
-        ends = [names[:cells], names[array.ndim - cells :]]
-        first, last = (bool({"rx", "tx"} - set(rest)) for rest in (names[cells:], names[:-cells]))
-        if not first and (last or "batch" in ends[0]):
+        first, last = ({"rx", "tx"} <= set(rest) for rest in (names[cells:], names[:-cells]))
+        if first and (not last or "batch" in names[:cells]):
             return array, names
-        if not last and (first or "batch" in ends[1]):
+        if last and (not first or "batch" in names[-cells:]):
             return np.moveaxis(array, range(cells), range(-cells, 0)), names
     raise SpecError(
         f"{subject}: {array.shape[:cells]} cells that each hold {array.shape[cells:]}. In --axes, "

@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
+import torch
 
 import mimo
 from mimo.errors import SpecError
@@ -26,6 +27,32 @@ def save_v73(path, variables):
         file["note"].attrs["MATLAB_class"] = np.bytes_("char")
     with Path(path).open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def save_hdf5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+
+
+def cells_of(matrices, shape=(1, -1)):
+    cells = np.empty(len(matrices), object)
+    for index, matrix in enumerate(matrices):
+        cells[index] = matrix
+    return cells.reshape(shape)
+
+
+def save_cells(path):
+    scipy.io.savemat(path, {"H": cells_of(H), "names": cells_of(["roof", "hall"])})
+
+
+def save_v73_cells(path):
+    save_v73(path, {f"#refs#/{index}": matrix for index, matrix in enumerate(H)})
+    with h5py.File(path, "r+") as file:
+        file["#refs#/none"] = np.zeros(2, np.uint64)
+        file["#refs#/none"].attrs["MATLAB_empty"] = 1
+        names = ["none", *map(str, range(len(H)))]
+        references = [[file["#refs#"][name].ref] for name in names]
+        file.create_dataset("H", data=references, dtype=h5py.ref_dtype)
 
 
 SAVED = {
@@ -53,6 +80,41 @@ SAVED = {
     ),
     "new.mat": (lambda p: save_v73(p, {"H": MATLAB}), {"axes": "rx,tx,batch"}),
     "new-struct.mat": (lambda p: save_v73(p, {"run/H": MATLAB}), {"tx": 3, "rx": 5}),
+    "h.h5": (lambda p: save_hdf5(p, H=H, hertz=3e9, site="roof"), {"axes": "batch,rx,tx"}),
+    "h.hdf5": (
+        lambda p: save_hdf5(p, **{"run/H_r": H.real, "run/H_i": H.imag}),
+        {"axes": "batch,rx,tx", "variable": "/run/H_r,run.H_i"},
+    ),
+    "matlab.h5": (lambda p: save_v73(p, {"H": MATLAB}), {"axes": "rx,tx,batch"}),
+    "h.pt": (lambda p: torch.save(torch.tensor(H.conj()).conj(), p), {"axes": "batch,rx,tx"}),
+    "list.pt": (lambda p: torch.save(list(torch.tensor(H)), p), {"axes": "rx,tx"}),
+    "dict.pth": (
+        lambda p: torch.save({"set": {"h": torch.nn.Parameter(torch.tensor(H))}, "seed": 1}, p),
+        {"tx": 3, "rx": 5},
+    ),
+    "cells.mat": (save_cells, {"tx": 3, "rx": 5}),
+    "cells-first.mat": (save_cells, {"axes": "time,rx,tx"}),
+    "cells-last.mat": (save_cells, {"axes": "rx,tx,time"}),
+    "cells-unnamed.mat": (save_cells, {"axes": "rx,tx"}),
+    "cells-grid.mat": (
+        lambda p: scipy.io.savemat(p, {"H": cells_of(H, (4, 5))}),
+        {"axes": "batch,subcarrier,rx,tx"},
+    ),
+    "cells-of-bands.mat": (
+        lambda p: scipy.io.savemat(p, {"H": cells_of(np.split(MATLAB, 4, 2))}),
+        {"axes": "rx,tx,subcarrier,batch"},
+    ),
+    "cells-of-structs.mat": (
+        lambda p: scipy.io.savemat(
+            p, {"user": cells_of([{"channel": h, "place": np.ones(3)} for h in [[], *H]])}
+        ),
+        {"axes": "rx,tx", "variable": "user.channel"},
+    ),
+    "beside-cells.mat": (
+        lambda p: scipy.io.savemat(p, {"H": MATLAB, "places": cells_of(np.ones((20, 3)))}),
+        {"axes": "rx,tx,batch"},
+    ),
+    "new-cells.mat": (save_v73_cells, {"tx": 3, "rx": 5}),
 }
 
 
@@ -93,15 +155,17 @@ def test_normalisation():
 
 
 @pytest.mark.parametrize(
-    "axes", ["time,tone,rx,tx", "rx,tx,tone,time", "time,rx,tx,tone", "tone,batch,rx,tx"]
-)
+    "axes",
+    ["time,tone,rx,tx", "rx,tx,tone,time", "time,rx,tx,tone", "tone,batch,rx,tx",
+     "rx,tx,time,tone", "tone,time,rx,tx", "tone,rx,tx,time"],
+)  # fmt: skip
 def test_all_subcarriers_of_a_draw_are_held_out_together(axes):
     draws = np.repeat(H[:, None], 10, axis=1)
     order = [
         ["time", "tone", "rx", "tx"].index(n) for n in axes.replace("batch", "time").split(",")
     ]
     channels = resolve_link(channels=draws.transpose(order), axes=axes).channels
-    train, test = ({*channels.matrices[channels.span(part), 0, 0]} for part in ("train", "test"))
+    train, test = ({*channels.select(part)[:, 0, 0]} for part in ("train", "test"))
     assert (len(train), len(test), train & test) == (16, 4, set())
     assert f"cut is along axis {order.index(0) + 1}," in channels.describe("test")
 
@@ -141,7 +205,8 @@ def test_a_model_brings_its_file_and_is_tested_on_the_part_it_never_saw(caplog):
         (H[:, :3], {"tx": 3, "rx": 3}, "ambiguous"),
         (np.ones((9, 5, 3, 2)), {"tx": 3, "rx": 5}, "'complex'"),
         (np.ones((9, 5, 3, 2)), {"axes": "n,rx,tx,parts"}, "axis 'parts' 'complex'"),
-        (H[:, None], {"axes": "n,rx,rx_ant,tx"}, "rx and tx once each"),
+        (H, {"axes": "n,rx,rx_ant"}, "include rx and tx"),
+        (H[0], {"axes": "batch,rx,tx"}, "2 names"),
         (H, {"tx": 4, "rx": 5}, "no axes of rx=5 and tx=4"),
         (H, {"axes": "rx,tx"}, "3 names"),
         (H, {"axes": "batch,tx,rx", "tx": 3}, "tx=5, not 3"),
@@ -169,7 +234,7 @@ def test_several_arrays_need_a_name():
         resolve_link(channels="h.npz", axes="n,rx,tx", variable="up,down")
 
 
-@pytest.mark.parametrize("name", ["h.npy", "h.npz", "h.mat", "new.mat"])
+@pytest.mark.parametrize("name", ["h.npy", "h.npz", "h.mat", "new.mat", "h.h5", "h.pt"])
 def test_missing_and_broken_files(name):
     with pytest.raises(SpecError, match=f"no file '{name}'"):
         resolve_link(channels=name)
@@ -185,3 +250,52 @@ def test_missing_and_broken_files(name):
 def test_one_matrix_is_a_fixed_channel_with_nothing_to_hold_out():
     link = resolve_link(channels=H[0], axes="rx,tx")
     assert link.for_part("train") == link.for_part("test") == link != Link(3, 5)
+
+
+@pytest.mark.parametrize("name", [name for name in SAVED if "cells" in name or "h.h" in name])
+def test_a_link_without_its_matrices_finds_them_again(name):
+    save, flags = SAVED[name]
+    save(name)
+    link = resolve_link(channels=name, **flags).for_part("train")
+    again = resolve_link(Link.from_json(link.to_json()))
+    assert again.key == link.key
+    np.testing.assert_array_equal(again.channels.select("test"), link.channels.select("test"))
+
+
+def test_matlab_drops_a_last_axis_of_one():
+    scipy.io.savemat("h.mat", {"H": H[..., 0]})
+    clean = resolve_link(channels=H[..., :1], axes="batch,rx,tx")
+    assert resolve_link(channels="h.mat", axes="batch,rx,tx") == clean
+    assert resolve_link(channels="h.mat", tx=1, rx=5) == clean
+    assert resolve_link(channels=H[..., 0], axes="batch,rx,tx", tx=1) == clean
+    scipy.io.savemat("h.mat", {"H": H[0]})
+    one = resolve_link(channels=H[0], axes="rx,tx")
+    assert resolve_link(channels="h.mat", axes="rx,tx,batch") == one
+
+
+def test_cells_of_unequal_matrices_or_unclear_names_are_refused():
+    scipy.io.savemat("h.mat", {"H": cells_of([H[0], H[1, :4]])})
+    with pytest.raises(SpecError, match=r"differ in shape, such as \(5, 3\) and \(4, 3\)"):
+        resolve_link(channels="h.mat", tx=3, rx=5)
+    scipy.io.savemat("h.mat", {"H": cells_of(np.split(MATLAB, 4, 2))})
+    with pytest.raises(SpecError, match="cells' axes first"):
+        resolve_link(channels="h.mat", axes="time,rx,tx,subcarrier")
+
+
+class Touch:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+def test_a_saved_tensor_runs_no_code():
+    torch.save({"h": torch.tensor(H), "extra": Touch()}, "h.pt")
+    with pytest.raises(SpecError, match="pickled"):
+        resolve_link(channels="h.pt", axes="batch,rx,tx")
+    assert not Path("ran").exists()
+
+
+def test_a_tensor_of_a_type_that_numpy_lacks():
+    values = torch.tensor(H.real).bfloat16()
+    torch.save(values, "h.pt")
+    clean = resolve_link(channels=values.float().numpy(), axes="batch,rx,tx")
+    assert resolve_link(channels="h.pt", axes="batch,rx,tx") == clean
