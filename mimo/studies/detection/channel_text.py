@@ -17,6 +17,7 @@ _NUMBER = re.compile(rf"[+-]?({_DIGITS}([+-]{_DIGITS}[ij]|[ij])?|nan|inf)")
 _INTEGER = re.compile(r"[+-]?\d+")
 _MISSING = re.compile(r"#?n/?a|null|none|-+|\?|#\w+\S*[!?]", re.IGNORECASE)
 _SUMMARY = re.compile(r"total|sum|mean|average", re.IGNORECASE)
+_REMARKS = re.compile(r"(note|remark|comment)s?", re.IGNORECASE)
 _PARTS = re.compile(r"(?<![a-z])(re|real|im|imag|imaginary)(?![a-z])")
 _INDEX_HEADINGS = re.compile(r"|unnamed0|row|index|idx|id|n|no|rx|ant|antenna|rxtx")
 
@@ -59,11 +60,11 @@ def _split(text: str) -> list[_Line]:
         cells = csv.reader(rows, delimiter=separator, skipinitialspace=True)
         return [[cell.strip() for cell in row] for row in cells]
 
-    def score(separator: str) -> tuple[int, int]:
-        rows = [row for row in cut(sample, separator) if any(row)]
-        whole = [row for row in rows if all(map(_is_number, filter(None, row[1:] or row)))]
-        # In 1+2i 3+4i there are two numbers, and in 1 +2i one.
-        return len(whole), separator != " " and any(len(row) > 1 for row in whole)
+    def score(separator: str) -> tuple[bool, int]:
+        rows = [cells for row in cut(sample, separator) if (cells := list(filter(None, row)))]
+        # Beside these separators, commas and spaces belong to the numbers.
+        is_sure = separator in ";\t|" and 2 * sum(len(row) > 1 for row in rows) > len(rows)
+        return is_sure, sum(all(map(_is_number, row[1:] or row)) for row in rows)
 
     sample = rows[:200]
     table = cut(rows, max(",;\t| ", key=score))
@@ -71,7 +72,7 @@ def _split(text: str) -> list[_Line]:
 
 
 def _header_and_body(lines: list[_Line]) -> tuple[list[str], list[_Line]]:
-    """Leave out titles, footers and empty columns, and require rows of one length."""
+    """Leave out titles, footers, remarks and empty columns, and pad the rows to one length."""
 
     def is_data(line: _Line) -> bool:
         filled = list(filter(None, line.cells))
@@ -83,13 +84,17 @@ def _header_and_body(lines: list[_Line]) -> tuple[list[str], list[_Line]]:
     first, stop = found[0], found[-1] + 1
     # Words below the table are a footer, unless they could be a damaged row.
     body = lines[first:stop] + [line for line in lines[stop:] if not _is_sentence(line)]
-    used = sorted({index for line in body for index, cell in enumerate(line.cells) if cell})
+    filled = {index for line in body for index, cell in enumerate(line.cells) if cell}
+    above = lines[first - 1] if first else _Line(0, [])
+    has_header = len(above.cells) > max(filled) and not _is_sentence(above)
+    headings = above.cells if has_header else []
+    used = sorted(filled | {index for index, heading in enumerate(headings) if heading})
+    used = [index for index in used if not _REMARKS.fullmatch("".join(headings[index : index + 1]))]
 
     def pick(line: _Line) -> list[str]:
         return [line.cells[index] if index < len(line.cells) else "" for index in used]
 
-    above = lines[first - 1] if first else _Line(0, [])
-    header = pick(above) if len(above.cells) > used[-1] and not _is_sentence(above) else []
+    header = pick(above) if has_header else []
     for line in lines[:first]:
         if all(re.match(r"[-+(]?[.,]?\d", cell) for cell in line.cells if cell):
             body.insert(0, line)  # Numbers in a form that is not understood are no title.
@@ -167,13 +172,16 @@ def _numbers(lines: list[_Line], start: int) -> NDArray[Any]:
                     f"{len(line.cells) - start} numbers, such as -0.5 or 1e-3+2e-3i."
                 )
             texts.append(text)
-    commas = [text for text in texts if "," in text]
-    may_group = all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text) for text in commas)
-    if commas and (may_group or any("." in text for text in texts)):
-        raise SpecError(
-            f"The comma in {commas[0]} may be a decimal comma or separate thousands. Write all "
-            "numbers with a decimal point and no separators."
-        )
+    for mark, other in ",.", ".,":
+        marked = [text for text in texts if mark in text]
+        grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text) for text in marked)
+        # A point is a decimal point, unless it stands beside whole numbers just under 1000.
+        in_doubt = mark == "," or any(re.fullmatch(r"[+-]?\d{3}", text) for text in texts)
+        if marked and in_doubt and (grouped or any(other in text for text in texts)):
+            raise SpecError(
+                f"The '{mark}' in {marked[0]} may mark decimals or separate thousands. Write all "
+                "numbers with a decimal point and no separators."
+            )
     if (
         len(texts) == 2 * len(lines)
         and all(map(_INTEGER.fullmatch, texts))
@@ -196,6 +204,10 @@ def _part_of(heading: str) -> str:
 
 def _pair_parts(header: list[str], table: NDArray[Any]) -> Any:
     """Join columns of real and imaginary parts. Refuse columns that are unlike the others."""
+    if header:  # In the order of the antennas' numbers, with re1 and im1 in the same place.
+        places = [[*map(int, re.findall(r"\d+", heading))] for heading in header]
+        order = sorted(range(len(header)), key=places.__getitem__)
+        header, table = [header[index] for index in order], table[:, order]
     parts = np.array([_part_of(heading) for heading in header], str)
     if header and all(parts) and 2 * np.sum(parts == "re") == len(header):
         return table[:, parts == "re"] + 1j * table[:, parts == "im"]
