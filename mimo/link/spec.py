@@ -135,6 +135,11 @@ class Link:
         return self.channels.gain if self.channels else 1.0
 
     @property
+    def path_loss_db(self) -> float:
+        """How far the mean received SNR lies below the stated one."""
+        return -10 * math.log10(self.gain)
+
+    @property
     def noise_at_0_db(self) -> float:
         """The mean noise variance at an SNR of 0 dB, in the real-valued model of `sampler`."""
         received_power = self.tx * self.constellation.amplitude**2 / self.rx
@@ -152,7 +157,8 @@ class Link:
 
     @property
     def default_snr(self) -> str:
-        return "8:13" if self.detnet else "0:4:24"
+        first = 10 * round(self.path_loss_db / 10)
+        return "8:13" if self.detnet else f"{first}:4:{first + 24}"
 
     @property
     def constellation(self) -> Constellation:
@@ -224,8 +230,7 @@ class Link:
             if each.name in VERSION_1_FIELDS or getattr(self, each.name) != each.default
         }
         if self.channels:
-            names = ["digest", "count", "normalize", "gain", *(["origin"] if origin else [])]
-            plain["channels"] = {name: getattr(self.channels, name) for name in names}
+            plain["channels"] = self.channels.to_json(self.part, origin)
         return plain
 
     @classmethod

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from mimo.batch.storage.folder import Folder
 from mimo.errors import SpecError
-from mimo.link.snr import parse_snr
+from mimo.link.snr import expand_snr
 from mimo.report.analysis import ALWAYS
 from mimo.report.curves import Curve, Rate, open_results
 from mimo.report.descriptions import caveats, legend_label
@@ -248,7 +248,7 @@ def _choose(
         bool(choice["all_versions"]),
     )
     require_rates(chosen, rates)
-    return chosen if choice["snr"] is None else at_snrs(chosen, parse_snr(choice["snr"]))
+    return chosen if choice["snr"] is None else at_snrs(chosen, expand_snr(choice["snr"]))
 
 
 def _output(file: Location | None, out: Location, name: str, kinds: Collection[str]) -> OutputFile:

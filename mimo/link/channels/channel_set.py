@@ -1,6 +1,7 @@
 """A user's own channel matrices: their normalisation, identity and held-out part."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -85,6 +86,21 @@ class ChannelSet:
             return self
         return replace(self, split=fingerprint(held_out.tobytes()), held_out=held_out)
 
+    def split_like(self, trained_on: Sequence["ChannelSet"]) -> "ChannelSet":
+        """Hold out what the models of these sets have not seen, if they had the same matrices."""
+        same = [other for other in trained_on if other.digest == self.digest]
+        splits = {other.split for other in same}
+        if splits <= {self.split}:
+            return self
+        if splits != {""}:
+            raise SpecError(
+                "These channels were divided differently for a model's training. Test each model "
+                "by itself, with the --axes that it was trained with."
+            )
+        cut = {"cut": same[0].origin["cut"]} if "cut" in same[0].origin else {}
+        origin = {key: value for key, value in self.origin.items() if key != "cut"} | cut
+        return replace(self, origin=origin, split="", held_out=None)
+
     def _last_fifth(self) -> NDArray[np.bool_]:
         return np.arange(self.count) >= self.count - max(self.count // 5, 1)
 
@@ -110,11 +126,6 @@ class ChannelSet:
                 "--axes, and call only that one 'batch', as in batch,rx,tx,subcarrier."
             )
 
-    @property
-    def path_loss_db(self) -> float:
-        """How far the received SNR lies below the stated one."""
-        return -10 * math.log10(self.gain)
-
     def to_json(self, part: Part, origin: bool) -> dict[str, Any]:
         """Describe the set without its matrices. How it is split matters only to a part of it."""
         self._require_part(part)
@@ -137,7 +148,7 @@ class ChannelSet:
 
     def describe(self, part: Part) -> str:
         """Say how the file was read, so that nothing about it is left to guess."""
-        gain_db = 0 - self.path_loss_db
+        gain_db = 10 * math.log10(self.gain)
         scaling = {
             "ensemble": "scaled together to mean |h|^2 = 1",
             "each": "each scaled to mean |h|^2 = 1",

@@ -19,16 +19,13 @@ class Measured(ChannelModel):
     name = "file"
 
     def label(self, link: "Link") -> str:
-        part = "" if link.part == "all" else f", {link.part}"
-        gain = "" if link.gain == 1 else f", gain {link.gain:g}"
-        return f"file({link.channels and link.channels.digest[:8]}{gain}{part})"
+        return link.channels.name(link.part) if link.channels else self.name
 
     def sampler(self, link: "Link", rms: float, place: Place) -> DrawChannel:
-        if link.channels is None or link.channels.matrices is None:
-            raise SpecError("This link's channel file has not been read. Give it with --channels.")
-        span = link.channels.span(link.part)
+        if link.channels is None:
+            raise SpecError("The channel 'file' needs matrices. Give them with --channels.")
         # A view, since the matrices may fill a GiB.
-        parts = link.channels.matrices[span.start : span.stop, ..., None].view(np.float32)
+        parts = link.channels.select(link.part)[..., None].view(np.float32)
         return choose_among(place(parts[..., : link.parts]), rms)
 
 

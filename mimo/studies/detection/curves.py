@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -111,7 +111,7 @@ def detect(
         detectors: mf, zf, lmmse, sic, amp, ep, kbest or ml, with settings as in kbest:k=16; a
             trained model; or your own function, as file.py:name or module:name.
         snr: SNRs in dB, such as 8:13, 0:2:24 or 5,10,20. Default: 8:13 on the DetNet links, and
-            0:4:24 on others.
+            0:4:24 on others, raised by any path loss.
         frames: Exactly this many frames a point (default 1000), or with --errors or --precision
             the most (default 10,000,000).
         errors: Stop a point once it has this many frame errors.
@@ -125,7 +125,7 @@ def detect(
     given = resolve_detectors(as_list(detectors))
     link = _choose_link(given, held_out, options)
     ready = {label: detector.serving(link) for label, detector in given.items()}
-    snr_db = parse_snr(snr or link.default_snr)
+    snr_db = parse_snr(snr or link.default_snr, link.path_loss_db)
     able = {label: detector for label, detector in ready.items() if detector.runs_on_gpu}
     if gpu and not able:
         raise SpecError(f"None of {', '.join(ready)} can run on a GPU. Drop --gpu.")
@@ -164,7 +164,8 @@ def _choose_link(detectors: Mapping[str, Detector], held_out: bool, options: Det
         raise SpecError("--held-out picks a part of a channel file. Give one with --channels.")
     seen = [other.channels for other in trained.values() if other.channels]
     if held_out or (link.channels and any(map(link.channels.is_same_data, seen))):
-        return link.for_part("test")
+        channels = link.channels and link.channels.split_like(seen)
+        return replace(link, channels=channels).for_part("test")
     if link.channels and seen:
         log.warning(
             "Testing on all of these channels. If they are a copy of those that a model was "

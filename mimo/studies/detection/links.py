@@ -2,15 +2,13 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Unpack
 
 from typing_extensions import TypedDict
 
 from mimo.errors import SpecError
-from mimo.link.channels.channel_set import ChannelSet, Normalize
+from mimo.link.channels.channel_set import Normalize
 from mimo.link.spec import NAMED_LINKS, Link
-from mimo.studies.detection.channel_axes import counting_axes
 from mimo.studies.detection.channel_files import read_channels
 
 DEFAULT_LINK = Link(4, 4, "qpsk")
@@ -27,8 +25,9 @@ class LinkFlags(TypedDict, total=False):
         channel: iid (Rayleigh, the default), kronecker (implied by a correlation) or fixed.
         tx_correlation: r in the correlation r^|i-j| between transmit antennas.
         rx_correlation: The same between receive antennas.
-        channels: Your own channel matrices: a .npy, .npz or .mat file.
-        axes: The order of the file's axes, such as batch,rx,tx or rx,tx,batch.
+        channels: Your own channel matrices: a NumPy, MATLAB, HDF5, torch or CSV file.
+        axes: The order of the file's axes, such as batch,rx,tx or rx,tx,batch. An axis
+            named path or tap is summed.
         normalize: Scale the file to mean |h|^2 = 1 as a whole (ensemble, the default), matrix by
             matrix (each), or not at all (none).
         variable: The array to read, if the file holds several; or real and imaginary parts, as in
@@ -92,20 +91,13 @@ def _named(name: object, given: dict[str, Any]) -> Link:
 
 def _from_file(given: dict[str, Any]) -> Link:
     _refuse(given, ("channel", "tx_correlation", "rx_correlation"), "with --channels")
-    source, variable = given["channels"], given.get("variable")
-    matrices, axes = read_channels(
-        source, given.get("axes"), variable, given.get("tx"), given.get("rx")
-    )
-    origin: dict[str, Any] = {"axes": ",".join(axes)}
-    if len(counting := counting_axes(axes)) > 1:
-        origin["cut"] = f"axis {counting[0] + 1}, {axes[counting[0]]}"
-    if isinstance(source, str | os.PathLike):
-        path = str(source) if "://" in str(source) else str(Path(source).expanduser().resolve())
-        origin |= {"path": path, "variable": variable}
-    else:
+    if not isinstance(given["channels"], str | os.PathLike):
         _refuse(given, ("variable",), "with an array of channels")
-    channels = ChannelSet.of(matrices, given.get("normalize", "ensemble"), **origin)
-    _, rx, tx = matrices.shape
+    how = {
+        name: given[name] for name in given.keys() & {"axes", "variable", "tx", "rx", "normalize"}
+    }
+    channels = read_channels(given["channels"], **how)
+    _, rx, tx = channels.select("all").shape
     return Link(tx, rx, given.get("modulation", "qpsk"), "file", channels=channels)
 
 
@@ -119,13 +111,14 @@ def _with_matrices(link: Link) -> Link:
     if path is None:
         raise SpecError(f"The model was trained on an array of channels. {advice}")
     try:
-        matrices, _ = read_channels(path, known.origin["axes"], known.origin["variable"])
+        axes, variable = known.origin["axes"], known.origin["variable"]
+        found = read_channels(path, axes, variable, link.tx, link.rx, known.normalize, again=True)
     except SpecError as error:
         raise SpecError(f"The model's channels cannot be read: {error} {advice}") from error
-    found = ChannelSet.of(matrices, known.normalize, **known.origin)
     if found != known:
-        raise SpecError(f"'{path}' no longer holds the channels of the model's link. {advice}")
-    return replace(link, channels=found)
+        changes = " ".join([*found.origin["notes"], advice])
+        raise SpecError(f"'{path}' no longer holds the channels of the model's link. {changes}")
+    return replace(link, channels=found.split_like([known]))
 
 
 def _refuse(given: dict[str, Any], names: tuple[str, ...], when: str) -> None:

@@ -21,7 +21,7 @@ from typing_extensions import TypedDict  # Before Python 3.12, typing's forgets 
 
 from mimo.batch.placement import Backend
 from mimo.errors import SpecError
-from mimo.link.snr import SnrLike, parse_snr
+from mimo.link.snr import SnrLike, expand_snr
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def _whole_number(value: Any) -> Any:
 
 
 Many = Annotated[T | Sequence[T], SEVERAL]
-Snr = Annotated[SnrLike, PlainValidator(parse_snr), GRID]
+Snr = Annotated[SnrLike, PlainValidator(expand_snr), GRID]
 Count = Annotated[int, Field(ge=1, le=MOST_FRAMES), BeforeValidator(_whole_number)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]

@@ -124,10 +124,11 @@ def detnet_train(
         "learning_rate": learning_rate,
         "schedule": schedule,
     }
-    grid = () if snr is None else parse_snr(snr)
+    link = resolve_link(NAMED_LINKS["detnet"], **cast(LinkFlags, options))
+    grid = () if snr is None else parse_snr(snr, link.path_loss_db)
     spec = TrainingSpec.of(
         f"detnet-{preset}",
-        resolve_link(NAMED_LINKS["detnet"], **cast(LinkFlags, options)),
+        link,
         (grid[0], grid[-1]) if grid else None,
         seed,
         **{option: value for option, value in changes.items() if value is not None},

@@ -299,3 +299,19 @@ def test_a_tensor_of_a_type_that_numpy_lacks():
     torch.save(values, "h.pt")
     clean = resolve_link(channels=values.float().numpy(), axes="batch,rx,tx")
     assert resolve_link(channels="h.pt", axes="batch,rx,tx") == clean
+
+
+def test_a_model_of_the_first_release_keeps_its_own_test_set():
+    """That release cut at four fifths of the list, even within a draw."""
+    np.save("h.npy", H.reshape(2, 10, 5, 3))
+    link = resolve_link(channels="h.npy", axes="batch,subcarrier,rx,tx")
+    assert len(link.channels.select("test")) == 10
+    stored = link.for_part("train").to_json()
+    del stored["channels"]["split"]
+    old = Link.from_json(stored)
+    assert old.key != link.for_part("train").key
+    assert old.for_part("all").key == link.key
+    for channels in resolve_link(old).channels, link.channels.split_like([old.channels]):
+        np.testing.assert_array_equal(channels.select("test"), channels.matrices[16:])
+    with pytest.raises(SpecError, match="divided differently"):
+        link.channels.split_like([old.channels, link.channels])
