@@ -131,7 +131,7 @@ def _choose(variables: dict[str, Variable], variable: str | None, subject: str) 
 def _require_numbers(found: Variable, subject: str) -> None:
     array = found.values
     if found.fault:
-        raise SpecError(f"{subject} is not one array: {found.fault}. Give matrices of one size.")
+        raise SpecError(f"{subject} is no plain array: {found.fault}. Stack equal matrices.")
     if not found.is_numeric or array.ndim == 0 or array.size == 0:
         raise SpecError(
             f"{subject} holds {array.dtype} values of shape {array.shape}, but channels are "

@@ -23,7 +23,7 @@ class Variable(NamedTuple):
     Attributes:
         cells: How many leading axes count the elements of a cell array or a list.
         names: The axes' names, if the file has them.
-        fault: Why the elements could not be joined into one array.
+        fault: Why it cannot be used, if it cannot.
     """
 
     values: NDArray[Any]
@@ -37,7 +37,8 @@ class Variable(NamedTuple):
 
 
 def suffix_of(path: str) -> str:
-    return path.partition("?")[0].lower().rpartition(".")[2]
+    name = path.partition("?")[0] if "://" in path else path
+    return name.lower().rpartition(".")[2]
 
 
 def read_variables(path: str) -> dict[str, Variable]:
@@ -141,7 +142,7 @@ def _read_numpy(file: io.BytesIO) -> Any:
     loaded = np.load(file, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         return _complex_of_records(loaded)
-    arrays = {}
+    arrays = dict.fromkeys(loaded, Variable(np.empty(()), fault="it is pickled, and never loaded"))
     for name in loaded:
         with suppress(ValueError):  # It is pickled, as settings saved beside the channels are.
             arrays[name] = _complex_of_records(np.asarray(loaded[name]))
@@ -161,7 +162,7 @@ def _read_matlab(file: io.BytesIO) -> Any:
 def _read_hdf5(file: io.BytesIO) -> Any:
     import h5py
 
-    is_matlab = file.getbuffer()[:6] == b"MATLAB"
+    is_matlab = file.getvalue().startswith(b"MATLAB")
 
     def read(node: Any) -> Any:
         if isinstance(node, h5py.Group):  # MATLAB keeps the contents of cells under #refs#.

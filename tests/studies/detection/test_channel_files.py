@@ -226,6 +226,12 @@ def test_what_is_unclear_is_refused_by_name(array, flags, message):
         resolve_link(channels="h.npy", **flags)
 
 
+def test_pickled_channels_are_named_as_such():
+    np.savez("h.npz", H=cells_of(H), hertz=3e9)
+    with pytest.raises(SpecError, match="pickled"):
+        resolve_link(channels="h.npz", variable="H")
+
+
 def test_several_arrays_need_a_name():
     np.savez("h.npz", up=H, down=H)
     with pytest.raises(SpecError, match=r"up \(20, 5, 3\), down .*--variable"):
