@@ -1,6 +1,7 @@
 """The sphere decoder (Agrell, Eriksson, Vardy and Zeger 2002), with a bound on its work."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,23 @@ from mimo.link.constellation import Constellation
 
 
 def sphere_decode(
-    gram: Doubles,
-    loading: Doubles,
-    matched: Doubles,
-    slopes: Doubles,
+    problem: Sequence[Doubles],
     constellation: Constellation,
     nodes: int,
+    start: Doubles | None = None,
 ) -> tuple[Doubles, NDArray[np.bool_]]:
     """Return each frame's most likely x, and whether the search ran out of nodes.
 
-    The loading d and the slopes b change only the speed: see `_search`.
+    Args:
+        problem: G, the loading d, z and the slopes b, with frames first. d and b change only the
+            speed: see `_search`.
+        nodes: The most to visit in one frame.
+        start: An x for each frame. Only cheaper ones are sought, and a frame with none keeps it.
     """
+    gram, loading, matched, slopes = problem
     size, chunks = matched.shape[1], groups_of(matched.shape[1])
-    decided, bounded = np.empty_like(matched), np.empty(len(matched), np.bool_)
+    decided = np.full_like(matched, math.nan) if start is None else start.copy()
+    bounded = np.empty(len(matched), np.bool_)
     levels = np.array(constellation.levels, np.float64)
     scratch = zeros(size + 2, chunks), zeros(size, chunks), zeros(size, chunks)
     _search(gram, loading, matched, slopes, levels, nodes, scratch, decided, bounded)
@@ -50,6 +55,8 @@ def _search(
     R'u = z + b. Each term of the sum, less its minimum over the levels, is a penalty on one branch.
     With a good b, the constant takes up much of the noise, which shrinks the
     sphere, and the penalties cut off wrong branches as soon as they are entered.
+
+    `decided` comes in holding each frame's first leaf, or NaN where there is none.
     """
     work, columns, paths = scratch
     (frames, size), count = matched.shape, len(levels)
@@ -71,7 +78,16 @@ def _search(
                 least = min(least, penalties[k, child])
             for child in range(count):
                 penalties[k, child] -= least
-        k, cost, radius, nodes, descended = size - 1, 0.0, math.inf, 0, True
+        radius = math.inf
+        if not math.isnan(decided[frame, 0]):
+            radius = 0.0
+            for k in range(size):
+                miss = target[k]
+                for j in range(k, size):
+                    miss -= flat_columns[j, k] * decided[frame, order[j]]
+                child = int(np.searchsorted(levels, decided[frame, order[k]]))
+                radius += penalties[k, child] + miss * miss
+        k, cost, nodes, descended = size - 1, 0.0, 0, True
         while k < size and nodes < most_nodes:
             if descended:
                 for child in range(count):

@@ -1,14 +1,20 @@
 """The two tree searches, K-best and maximum likelihood. They run on the CPU only."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mimo.detection import algebra
+from mimo.detection.classical.message_passing import ExpectationPropagation
 from mimo.detection.detector import Baseline, Decision
-from mimo.detection.reception import Reception
+from mimo.detection.reception import Reception, Shared
+from mimo.link.sampler import GROUP
+
+Doubles = NDArray[np.float64]
+
+FIRST_NODES = 20_000  # Frames that finish within these never pay for a run of EP.
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,13 @@ class KBest(Baseline):
 class MaximumLikelihood(Baseline):
     """The x that minimises |y - Hx|^2, by sphere decoding (Agrell et al. 2002).
 
+    A frame that a short search leaves open also gets the decision of expectation propagation. It
+    is then searched again, within the radius of the better of the two.
+
     Attributes:
         nodes: The most nodes to visit for one frame, since the worst case is exponential. A frame
-            that needs more gets the best x found so far, and is counted as bounded.
+            that needs more is counted as bounded, and keeps the decision of EP. An unfinished
+            search may have found an x of lower metric, but those often have more wrong bits.
     """
 
     name = "ml"
@@ -51,18 +61,50 @@ class MaximumLikelihood(Baseline):
 
     nodes: int = 1_000_000
 
+    @property
+    def version(self) -> str:
+        return "ml-2"  # Raise it with any change to the decisions of this detector alone.
+
     def decide(self, reception: Reception) -> Decision:
         from mimo.detection.classical.sphere import sphere_decode
 
         constellation = reception.link.constellation
         # A quarter of the MMSE loading was about the fastest, over links from 6x4 to 60x120.
         loading = reception.ridge() + reception.noise_variance / (4 * constellation.energy)
-        vectors = loading, reception.matched(), _slopes(reception, loading)
-        gram, loading, matched, slopes = _frames_first(reception, *vectors)
-        estimates, bounded = sphere_decode(
-            gram, loading, matched, slopes, constellation, self.nodes
+        problem = _frames_first(
+            reception, loading, reception.matched(), _slopes(reception, loading)
         )
+        first = min(FIRST_NODES, self.nodes // 2)
+        estimates, bounded = sphere_decode(problem, constellation, first)
+        if len(hard := np.flatnonzero(bounded)):
+            ep, problem = _ep_decisions(reception, hard), [part[hard] for part in problem]
+            start = _likelier(problem, estimates[hard], ep)
+            found, bounded[hard] = sphere_decode(problem, constellation, self.nodes - first, start)
+            estimates[hard] = np.where(bounded[hard, None], ep, found)
         return Decision(estimates.T, bounded)
+
+
+def _likelier(problem: list[Doubles], one: Doubles, other: Doubles) -> Doubles:
+    """Return for each frame the x of lower |y - Hx|^2, which is x'Gx - 2 z'x and a constant."""
+    gram, _, matched, _ = problem
+    costs = [(x * ((gram @ x[..., None])[..., 0] - 2 * matched)).sum(-1) for x in (one, other)]
+    return np.where((costs[0] < costs[1])[:, None], one, other)
+
+
+def _ep_decisions(reception: Reception, frames: NDArray[np.intp]) -> Doubles:
+    """Return what `ep` decides in some frames, shape (frames, n)."""
+    # In whole SIMD groups, a frame's rounding does not depend on which others are taken.
+    padded = np.resize(frames, -(-len(frames) // GROUP) * GROUP)
+    some = replace(
+        reception,
+        channel=reception.channel.take(padded, -1),
+        received=reception.received.take(padded, -1),
+        noise_variance=reception.noise_variance.take(padded, -1),
+        of_channel=Shared(),
+        of_received=Shared(),
+    )
+    levels = reception.link.constellation.nearest(ExpectationPropagation().decide(some).estimates)
+    return np.ascontiguousarray(levels.T[: len(frames)], np.float64)
 
 
 def _slopes(reception: Reception, loading: NDArray[Any]) -> Any:
@@ -79,10 +121,10 @@ def _slopes(reception: Reception, loading: NDArray[Any]) -> Any:
     return direction * ((direction * shortfall).sum(0) / curvature.clip(1e-30))
 
 
-def _frames_first(reception: Reception, *vectors: NDArray[Any]) -> list[NDArray[np.float64]]:
+def _frames_first(reception: Reception, *vectors: NDArray[Any]) -> list[Doubles]:
     """Return G and the vectors in double precision, with each frame's values together."""
 
-    def turn(values: NDArray[Any]) -> NDArray[np.float64]:
+    def turn(values: NDArray[Any]) -> Doubles:
         return np.ascontiguousarray(np.moveaxis(values, -1, 0), np.float64)
 
     gram = reception.gram()

@@ -197,3 +197,37 @@ def test_a_bounded_search_says_so_and_still_answers():
     assert 0 < short.bounded_frames < 64
     assert full.bounded_frames == linear.bounded_frames == 0
     assert full.bit_errors <= short.bit_errors < linear.bit_errors
+
+
+@pytest.mark.parametrize(
+    ("ml", "link", "snr_db", "frames"),
+    [
+        ("ml", Link(32, 32, "64qam"), 32.0, 1000),
+        ("ml:nodes=10000", Link(32, 32, "64qam"), 28.0, 256),
+        ("ml:nodes=10000", Link(32, 32, "qpsk"), 6.0, 256),  # Lower metrics have more errors here.
+        ("ml:nodes=1000", Link(12, 10, "16qam"), 24.0, 1000),
+    ],
+)
+def test_a_search_that_runs_out_of_nodes_is_no_worse_than_ep(ml, link, snr_db, frames):
+    chain = Chain(link, {text: parse_baseline(text) for text in (ml, "ep")})
+    ours, ep = chain.count([(ml, snr_db), ("ep", snr_db)], range(frames)).values()
+    assert ours.bit_errors <= ep.bit_errors
+    assert ours.frame_errors <= ep.frame_errors
+
+
+def test_a_search_that_starts_from_ep_is_still_exact(monkeypatch):
+    monkeypatch.setattr("mimo.detection.classical.tree_search.FIRST_NODES", 1)
+    assert_same_decisions("ml", brute_force, Link(3, 3, "16qam"), 10.0)
+    assert_same_decisions("ml", brute_force, Link(6, 4, "bpsk"), 0.0)
+
+
+def test_a_bounded_frame_does_not_depend_on_its_neighbours():
+    chain, point = (
+        Chain(Link(16, 16, "16qam"), {"ml": parse_baseline("ml:nodes=1000")}),
+        ("ml", 16.0),
+    )
+    whole, *parts = (
+        chain.count([point], r)[point] for r in (range(200), range(70), range(70, 200))
+    )
+    assert whole.bit_errors == sum(part.bit_errors for part in parts)
+    assert whole.bounded_frames == sum(part.bounded_frames for part in parts) > 0
