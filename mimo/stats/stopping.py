@@ -30,8 +30,8 @@ class StopRule:
     Attributes:
         frames: Alone, the exact number of frames; with another condition, the cap.
         errors: The frame errors that are enough.
-        precision: The half-width, relative to the rate, that is enough for the 95% intervals of
-            both FER and BER.
+        precision: How far, relative to the rate, either end of the 95% intervals of both FER and
+            BER may lie from it. A rate that is unknown never meets it.
     """
 
     frames: int | None = None
@@ -62,5 +62,5 @@ class StopRule:
 
 
 def _within(point: Mapping[str, Any], rate: str, precision: float) -> bool:
-    low, high = point[f"{rate}_low"], point[f"{rate}_high"]
-    return low is not None and high is not None and high - low < 2 * precision * point[rate]
+    value, low, high = (point[f"{rate}{end}"] for end in ("", "_low", "_high"))
+    return None not in (value, low, high) and max(high - value, value - low) < precision * value

@@ -1,5 +1,3 @@
-import pytest
-
 import mimo
 
 
@@ -24,11 +22,12 @@ def test_the_cap_stops_a_point_that_lacks_errors():
     assert (high["frames"], high["stopped"]) == (3000, "frames")
 
 
-@pytest.mark.parametrize("rate", ["fer", "ber"])
-def test_precision_bounds_both_intervals(rate):
-    for row in simulate(precision=0.2):
+def test_precision_bounds_both_ends_of_both_intervals():
+    link = {"tx": 32, "rx": 64, "modulation": "16qam", "backend": "inline", "out": None}
+    for row in [*simulate(precision=0.2), *mimo.detect("ep", snr=16, precision=0.2, **link)]:
         assert row["stopped"] == "precision"
-        assert row[f"{rate}_high"] - row[f"{rate}_low"] < 0.4 * row[rate]
+        for rate in "fer", "ber":
+            assert 0.8 * row[rate] < row[f"{rate}_low"] < row[f"{rate}_high"] < 1.2 * row[rate]
 
 
 def test_what_is_already_stored_does_not_move_the_stop():
