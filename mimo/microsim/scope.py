@@ -53,6 +53,11 @@ class Scope:
         """The zero symbols that end a frame of any code in scope."""
         return max(self.memories)
 
+    @property
+    def size(self) -> int:
+        """How many generators it holds."""
+        return int(self.psk ** (self.tx * len(self.taps)))
+
     @cached_property
     def taps(self) -> tuple[tuple[int, int], ...]:
         """The delay and input bit of each column that is not padding, in the generator's order."""
@@ -88,7 +93,7 @@ class Scope:
     ) -> list[Code]:
         """Draw distinct generators uniformly, none among `unlike`. A larger count only appends."""
         seen, codes = set(unlike), list[Code]()
-        available = self.psk ** (self.tx * len(self.taps)) - len(seen)
+        available = self.size - len(seen)
         if count > available:
             raise SpecError(
                 f"{count} random generators are wanted, but only {available} unused ones exist "

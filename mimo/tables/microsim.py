@@ -72,6 +72,20 @@ GATES = Table(
     key=(),
 )
 
+# A row is a range of pairs of random codes: on how many a gate gave a verdict, and a right one.
+ACCURACY = Table(
+    "microsim_accuracy",
+    {
+        "accuracy_id": "string",
+        "gate_id": "string",
+        "max_trials": "int64",
+        "verdicts": "int64",
+        "right": "int64",
+    },
+    key=("accuracy_id",),
+    sums=("verdicts", "right"),
+)
+
 # A row is one pair judged by one method; `start` numbers the case's pairs, and `seconds` is the
 # CPU time of judging it once. Both verdicts name a code by its column here, and are null where a
 # gate accepted no vote.

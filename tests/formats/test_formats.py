@@ -1,6 +1,7 @@
 """Every later version must open, whole, what each released format version stored.
 
 `expected.json` holds what the version that wrote a folder read from it. Never regenerate either.
+`added` holds the first files of tables that were introduced later.
 """
 
 import json
@@ -28,7 +29,7 @@ def expected(request):
 
 def test_each_current_format_has_a_fixture():
     for name, table in TABLES.items():
-        assert list(HERE.glob(f"version-{table.version}/results/{name}/*.parquet")), name
+        assert list(HERE.glob(f"**/version-{table.version}/results/{name}/*.parquet")), name
 
 
 def test_every_table_opens_with_every_value(expected):
@@ -37,6 +38,14 @@ def test_every_table_opens_with_every_value(expected):
         opened = read_table(Folder("results"), TABLES[name]).to_pandas()
         assert len(opened) == count
         pd.testing.assert_frame_equal(opened[stored.columns], stored)
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("added/*/results/*")), ids=lambda path: path.name)
+def test_every_added_table_opens_with_every_value(path):
+    stored = pd.read_parquet(path)
+    opened = read_table(Folder(path.parent), TABLES[path.name]).to_pandas()
+    assert len(stored)
+    pd.testing.assert_frame_equal(opened[stored.columns], stored)
 
 
 def test_the_rates_are_the_same(expected):

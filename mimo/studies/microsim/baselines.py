@@ -68,6 +68,10 @@ class BaselineJob(Job):
             for (curve_id,), code, errors in zip(points, codes, counts, strict=True)
         ]
 
+    def alone(self, frames: int) -> Factors:
+        """Simulate in this process, storing nothing."""
+        return self.factors(self.run(self.points(), range(frames)))
+
     def factors(self, totals: Iterable[Row]) -> Factors:
         """Reduce a row for each code to what a competition compares."""
         return {

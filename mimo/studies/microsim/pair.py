@@ -10,6 +10,7 @@ from mimo.report.table import format_value
 from mimo.sttc.catalogue import provenance_notes
 from mimo.studies.framework.arguments import Count, Location, Many, Seed
 from mimo.studies.framework.study import study
+from mimo.studies.microsim.accuracy import Accuracy, measure_accuracy
 from mimo.studies.microsim.baselines import simulate
 from mimo.studies.microsim.gates import GateRequest
 from mimo.studies.microsim.recipes import GateOptions, Several
@@ -28,6 +29,9 @@ class Judgement(Result):
         second: The second.
         scope: The size of the codes, and the link.
         notes: The provenance of any named code that was never checked against print.
+        accuracy: The share of this gate's verdicts that matched a simulation, on `accuracy_pairs`
+            pairs of random codes that it never saw. It is None if there were none.
+        accuracy_low: With `accuracy_high`, its 95% interval.
     """
 
     winner: str
@@ -37,6 +41,10 @@ class Judgement(Result):
     second: str
     scope: str
     notes: list[str]
+    accuracy: float | None
+    accuracy_low: float | None
+    accuracy_high: float | None
+    accuracy_pairs: int
 
     def __str__(self) -> str:
         first, second = (format_value("code", label) for label in (self.first, self.second))
@@ -49,6 +57,7 @@ class Judgement(Result):
             how = f"by the vote that the {self.method} gate accepted on trial {self.trials}"
         lines = [
             f"{winner} beats {loser}, {how}.",
+            self._reliability(),
             f"{self.scope}. Better means an earlier zero BER, or else a lower mean BER.",
             "For the gain in dB at a target error rate, with an interval: mimo sttc compare.",
         ]
@@ -57,6 +66,15 @@ class Judgement(Result):
                 "The paper's gate favours the code named first. The symmetric gate does not."
             )
         return "\n".join([*lines, *self.notes])
+
+    def _reliability(self) -> str:
+        if self.accuracy is None:
+            return "This gate's accuracy is unknown: it gave no verdict on codes that it never saw."
+        return (
+            f"This gate's accuracy is {self.accuracy:.2f} (95% interval: {self.accuracy_low:.2f} "
+            f"to {self.accuracy_high:.2f}) against a simulation, on {self.accuracy_pairs} pairs "
+            "of new random codes.\nOn pairs of another kind, such as close ones, it may differ."
+        )
 
 
 @study
@@ -91,8 +109,9 @@ def microsim_compare(
     notes = list(provenance_notes(dict(zip(labels, codes, strict=True))))
     about = labels[0], labels[1], str(scope), notes
     if a == b:
-        return Judgement("tie", 0, kind, *about)
+        return Judgement("tie", 0, kind, *about, *Accuracy())
     fitted = request.obtain()
+    accuracy = measure_accuracy(fitted, trials)
 
     from mimo.microsim.judges import judge_by_gate
 
@@ -103,4 +122,4 @@ def microsim_compare(
             "The gate accepted none of %d votes, so the pair is simulated instead.", tried
         )
         wins = first_wins(a, b, simulate(scope, (a, b), frames, seed, "test"), seed)
-    return Judgement("first" if wins else "second", tried, method, *about)
+    return Judgement("first" if wins else "second", tried, method, *about, *accuracy)

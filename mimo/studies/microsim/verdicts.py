@@ -114,8 +114,7 @@ class Experiment:
         return rows
 
     def _simulate(self, *codes: Code) -> Factors:
-        job = BaselineJob(self.scope, codes, self.seed, "train")
-        return job.factors(job.run(job.points(), range(self.frames)))
+        return BaselineJob(self.scope, codes, self.seed, "train").alone(self.frames)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
 from mimo.errors import MissingModel
 from mimo.microsim.competition import compete, factors
@@ -83,6 +84,7 @@ def test_labels_say_whether_the_vote_matches_the_simulation(evaluated):
 
 def test_a_rerun_computes_nothing_and_a_larger_run_only_adds(evaluated, small):
     shutil.copytree(evaluated[1], "out")
+    microsim_compare("liao-4", "2200/2000", out="out", **small)  # The first measures its gate.
     before = files("out")
     microsim_dataset(out="out", **small)
     microsim_fit(out="out", **small)
@@ -145,6 +147,28 @@ def test_compare_names_one_winner_in_both_orders(cli, gate_files):
     assert compare("tarokh-4", "002100/210000")["winner"] == "tie"
 
 
+@pytest.mark.parametrize("kind", ["paper", "symmetric"])
+def test_compare_gives_the_accuracy_that_evaluate_finds_for_its_gate(gate_files, kind):
+    judged = microsim_compare("liao-4", "2200/2000", gate=gate_files[kind], out="out")
+    assert not Path("out/microsim_verdicts").exists()
+    microsim_evaluate(
+        "random", gate=gate_files[kind], pairs=199, frames=200, long_frames=1, out="out"
+    )
+    rows = pd.read_parquet("out/microsim_verdicts").dropna(subset="verdict")
+    rows = rows[(rows.method == kind) & (rows.start % 2 == 0)]  # These share no code.
+    right = int((rows.verdict == rows.reference).sum())
+    assert (judged.accuracy, judged.accuracy_pairs) == (right / len(rows), len(rows))
+    interval = binomtest(right, len(rows)).proportion_ci()
+    assert (judged.accuracy_low, judged.accuracy_high) == pytest.approx(interval)
+    assert f"accuracy is {judged.accuracy:.2f}" in str(judged)
+
+
+def test_a_gate_that_saw_nearly_all_codes_of_its_size_is_measured_on_the_rest():
+    tiny = {"champions": "10/01", "psk": 2, "frames": 50, "out": None}
+    assert 0 < microsim_compare("10/01", "11/01", opponents=9, **tiny).accuracy_pairs <= 3
+    assert "accuracy is unknown" in str(microsim_compare("10/01", "11/01", opponents=14, **tiny))
+
+
 def test_with_no_vote_accepted_compare_simulates_and_evaluate_counts_a_miss(gates, cli):
     network = gates["symmetric"].network
     refusing = replace(network, biases=[*network.biases[:-1], np.array([-1e30])])
@@ -153,6 +177,7 @@ def test_with_no_vote_accepted_compare_simulates_and_evaluate_counts_a_miss(gate
     judged = microsim_compare("2200/2000", "liao-4", gate="gate.json", out=None)
     assert (judged.winner, judged.trials, judged.method) == ("second", 100, "simulation")
     assert "accepted none of 100" in str(judged)
+    assert (judged.accuracy, judged.accuracy_pairs) == (None, 0)
 
     budgets = {"pairs": 2, "trials": 7, "frames": 50, "long_frames": 50}
     result = microsim_evaluate("random", gate=Path("gate.json"), out=None, **budgets)
