@@ -3,7 +3,10 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
 
 from mimo.batch.job import Row
 from mimo.errors import SpecError
@@ -39,7 +42,8 @@ def load(
 
     Returns:
         `curve` (a name that is unique here), `snr_db`, `ebn0_db`, `frames`, FER and BER with the
-        ends of their 95% intervals, the counts, and the columns that describe each curve.
+        ends of their 95% intervals, the counts, and the columns that describe each curve. A rate
+        that cannot be bounded is NaN.
     """
     import pandas as pd
 
@@ -86,7 +90,8 @@ def required_snr(table: "pd.DataFrame", target: float, rate: Rate = "ber") -> "p
     Returns:
         A row for each curve: `snr_db`, interpolated in the logarithm of the rate, and `snr_db_low`
         and `snr_db_high`, where the ends of the 95% intervals cross the target. Nothing is
-        extrapolated: what the points do not show is NaN, and `note` says why.
+        extrapolated: what the points do not show is NaN, and `note` says why. It also
+        counts a curve's bounded frames.
     """
     import pandas as pd
 
@@ -100,7 +105,7 @@ def required_snr(table: "pd.DataFrame", target: float, rate: Rate = "ber") -> "p
 
     about = [name for name in ("curve", "snr_convention", "curve_id") if name in table]
     points: dict[tuple[Any, ...], list[Row]] = {}
-    for row in table[[*about, *needed[1:]]].to_dict("records"):
+    for row in table.filter([*about, *needed[1:], "bounded_frames"]).to_dict("records"):
         points.setdefault(tuple(row[name] for name in about), []).append(row)
     rows = []
     for key, curve in points.items():
@@ -113,15 +118,19 @@ def required_snr(table: "pd.DataFrame", target: float, rate: Rate = "ber") -> "p
 def reach(points: Sequence[Row], target: float, rate: Rate) -> Row:
     """Where one curve, and each end of its intervals, comes down to a target for good."""
     ordered = sorted(points, key=lambda point: point["snr_db"])
-
     snr_db = [point["snr_db"] for point in ordered]
+    rates, lows, highs, bounded = (
+        np.array([point.get(column) for point in ordered], float)
+        for column in (rate, f"{rate}_low", f"{rate}_high", "bounded_frames")
+    )
+    # No crossing is drawn to an unknown rate, but its lower end may show that it is still too high.
+    unknown, gap = np.isnan(rates), np.where(lows > target, math.inf, math.nan)
     middle, low, high = (
-        bracket(snr_db, [point[rate + end] for point in ordered], target)
-        for end in ("", "_low", "_high")
+        bracket(snr_db, np.where(unknown, gap, each), target) for each in (rates, lows, highs)
     )
     note = ""
-    if any(math.isnan(point[rate]) for point in ordered):
-        note = f"its {rate.upper()} is missing"
+    if in_the_way := [snr for snr in compress(snr_db, unknown) if snr in middle[:2]]:
+        note = f"its {rate.upper()} is unknown at {in_the_way[0]:g} dB"
     elif middle.above_db == -math.inf and not ordered[0][rate] and high.above_db > -math.inf:
         note = f"no errors at {snr_db[0]:g} dB: add frames or lower SNRs"
     elif middle.above_db == -math.inf:
@@ -135,4 +144,6 @@ def reach(points: Sequence[Row], target: float, rate: Rate) -> Row:
     found = (middle.snr_db, low.above_db if is_beyond else low.snr_db, high.snr_db)
     if not note and any(map(math.isnan, found)):
         note = "the interval is open: add frames or SNRs"
+    if frames := np.nansum(bounded):
+        note = "; ".join(filter(None, [note, f"bounded frames: {frames:,.0f}"]))
     return dict(zip(REQUIRED, (*found, note), strict=True))

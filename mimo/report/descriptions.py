@@ -53,6 +53,16 @@ def is_code(curve: Curve) -> bool:
     return {"generator", "psk", "fading", "length"} <= curve.traits.keys()
 
 
+def bounded_frames(curve: Curve) -> int:
+    """The frames, over all SNRs, in which a curve's search ran out of nodes."""
+    return sum(total.get("bounded_frames", 0) for total in curve.totals)
+
+
+def bounded_remark(curve: Curve) -> str:
+    """What follows the name of a curve with bounded frames, where there is no room for a caveat."""
+    return f" (bounded frames: {bounded:,})" if (bounded := bounded_frames(curve)) else ""
+
+
 def caveats(curves: Iterable[Curve]) -> list[str]:
     """What a reader should know before quoting these curves."""
     return list(dict.fromkeys(note for curve in curves for note in _caveats(curve)))
@@ -64,13 +74,15 @@ def _caveats(curve: Curve) -> Iterator[str]:
         yield f"{curve.label} is {entry.code}, {entry.provenance}."
     if _is_own_variant(curve):
         yield f"{curve.label} is our own variant of DetNet, with weights shared between antennas."
-    if bounded := sum(total.get("bounded_frames", 0) for total in curve.totals):
+    if bounded := bounded_frames(curve):
         yield (
             f"{curve.label} stopped its search at the work bound in {bounded:,} frames, so it is "
             "not exact there."
         )
-    if any(point["fer_high"] is None or point["ber_high"] is None for point in curve.points):
+    if unknown := [
+        point["snr_db"] for point in curve.points if None in (point["fer"], point["ber"])
+    ]:
         yield (
-            f"Some fade estimates of {curve.label} rest on too few frames to have an interval, "
-            "and may be far too low."
+            f"A rate of {curve.label} is unknown at {', '.join(f'{snr:g}' for snr in unknown)} dB: "
+            "its frames so far cannot bound it."
         )

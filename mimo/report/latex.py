@@ -66,15 +66,15 @@ def _cell(column: Column, row: Mapping[str, Any]) -> str:
     value, text = row.get(column.key), column.text(row)
     if text == MISSING and value != MISSING:
         return "--"
-    if isinstance(value, Estimate):
-        return _estimate(*value)
+    if isinstance(value, Estimate) and value.value is not None:
+        return _estimate(value.value, value.low, value.high)
     if isinstance(value, int | float) and not isinstance(value, bool):
         return "$" + _powers(text).replace(",", "{,}").replace("inf", r"\infty") + "$"
     return escape(text)
 
 
 def _estimate(value: float, low: float | None, high: float | None) -> str:
-    exponent = int(f"{value or high:.2e}".partition("e")[2])
+    exponent = int(f"{value or high or 0:.2e}".partition("e")[2])
     scale, power, ends = 10.0**exponent, rf"\times10^{{{exponent}}}", ""
     if low is not None and high is not None:
         if not value:

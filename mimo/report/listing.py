@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from mimo.batch.job import Row
 from mimo.report.analysis import RATES, REQUIRED, reach, tidy_rows
 from mimo.report.curves import Curve, Rate
-from mimo.report.descriptions import caveats, heading
+from mimo.report.descriptions import bounded_frames, caveats, heading
 from mimo.report.result import Rows
 from mimo.report.selection import group, tell_apart
 from mimo.report.table import Column, Estimate
@@ -35,7 +35,9 @@ class Listing(Rows):
         tables = []
         for title, names in _by_link(self._labels):
             rows = [row | {"curve": names[each]} for each in names for row in self._rows[each]]
-            tables.append(str(Rows(rows, self.columns, title, caveats(names))))
+            is_bounded = "frames" in self.columns and any(map(bounded_frames, names))
+            bounded = ["bounded_frames"] if is_bounded else []
+            tables.append(str(Rows(rows, [*self.columns, *bounded], title, caveats(names))))
         if not tables:
             return "No curves are stored here yet. `mimo status` shows what is."
         return "\n\n".join(filter(None, [self.title, *tables]))
@@ -52,7 +54,7 @@ def list_curves(labels: Mapping[Curve, str]) -> Listing:
     def rows_of(curve: Curve, name: str) -> list[Row]:
         snr_db, frames = ([total[key] for total in curve.totals] for key in ("snr_db", "frames"))
         extent = dict(zip(EXTENT, (len(snr_db), snr_db[0], snr_db[-1], sum(frames)), strict=True))
-        return [{"curve": name, **extent, **curve.about}]
+        return [{"curve": name, **extent, "bounded_frames": bounded_frames(curve), **curve.about}]
 
     versions = [] if all(curve.newest for curve in labels) else ["newest"]
     return Listing(labels, rows_of, ["curve", "curve_id", "estimator", *EXTENT, *versions])
@@ -62,7 +64,7 @@ def list_targets(labels: Mapping[Curve, str], target: float, rate: Rate) -> List
     """A row for each curve: the SNR that it needs for a target rate."""
 
     def rows_of(curve: Curve, name: str) -> list[Row]:
-        found = reach(curve.points, target, rate)
+        found = reach(curve.points, target, rate) | {"bounded_frames": bounded_frames(curve)}
         return [{"curve": name, "rate": rate, "target": target, **found, **curve.about}]
 
     title = f"SNR in dB needed for a {rate.upper()} of {target:g}, with its 95% interval."

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-MISSING = "-"
+MISSING, UNKNOWN = "-", "unknown"
+RATES = ("fer", "ber", "ser")
 EXPONENT = re.compile(r"([\d.]+)e([+-]\d+)")
 
 Records = Sequence[Mapping[str, Any]]
@@ -18,7 +19,7 @@ Records = Sequence[Mapping[str, Any]]
 class Estimate(NamedTuple):
     """An error rate with its interval, in one cell. Only LaTeX has room for the interval."""
 
-    value: float
+    value: float | None
     low: float | None = None
     high: float | None = None
 
@@ -28,9 +29,9 @@ class Estimate(NamedTuple):
         return cls(point[rate], point[f"{rate}_low"], point[f"{rate}_high"])
 
     def __str__(self) -> str:
-        if self.value:
-            return f"{self.value:.2e}"
-        return MISSING if self.high is None else f"<{self.high:.2e}"
+        if self.value is None:
+            return UNKNOWN
+        return f"{self.value:.2e}" if self.value or self.high is None else f"<{self.high:.2e}"
 
 
 class Column(NamedTuple):
@@ -50,14 +51,16 @@ class Column(NamedTuple):
     look: str = ""
 
     def text(self, row: Mapping[str, Any]) -> str:
-        """Its cell in a row, as plain text."""
+        """Its cell in a row, as plain text. An error rate of None is one that cannot be bounded."""
         value = row.get(self.key)
+        if value is None and self.key in RATES and self.key in row:
+            return UNKNOWN
         plain = format_value(self.key, value)
         return format(value, self.spec) if self.spec and plain != MISSING else plain
 
     def is_blank(self, row: Mapping[str, Any]) -> bool:
         """Whether a row has nothing for it. NaN is something: a figure that was not found."""
-        return row.get(self.key) in (None, "")
+        return row.get(self.key) in (None, "") and self.text(row) != UNKNOWN
 
     def holds_text(self, rows: Records) -> bool:
         """Text is set to the left, and numbers to the right."""
@@ -78,7 +81,7 @@ def format_value(column: str, value: Any) -> str:
     if isinstance(value, float) and column == "snr_db" and value == round(value, 6):
         return f"{value:.9g}"  # A point of a grid, which must not look like its neighbour.
     if isinstance(value, float):
-        is_rate = column.partition("_")[0] in ("fer", "ber", "ser")
+        is_rate = column.partition("_")[0] in RATES
         return f"{value:.2e}" if is_rate and value else f"{value:.4g}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"

@@ -13,7 +13,7 @@ from mimo.errors import SpecError
 from mimo.link.snr import expand_snr
 from mimo.report.analysis import ALWAYS
 from mimo.report.curves import Curve, Rate, open_results
-from mimo.report.descriptions import caveats, legend_label
+from mimo.report.descriptions import bounded_remark, caveats, legend_label
 from mimo.report.exports import TABLE_KINDS, OutputFile
 from mimo.report.figures import printing
 from mimo.report.figures.curves import Axis, Layout, draw_curves, require_one_figure
@@ -180,7 +180,8 @@ def plot(
         content = printing.render(figure, target.kind)
     for caveat in caveats(chosen):
         log.info("%s", caveat)
-    return Plot(target.write(content), list(names.values()), figure)
+    shown = [name + bounded_remark(curve) for curve, name in names.items()]
+    return Plot(target.write(content), shown, figure)
 
 
 @checked

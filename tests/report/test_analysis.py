@@ -220,15 +220,6 @@ def test_required_snr_never_extrapolates(results, errors, note, low, high):
     assert (math.isfinite(found.snr_db_low), math.isfinite(found.snr_db_high)) == (low, high)
 
 
-def test_a_fade_estimate_without_an_interval_gives_no_interval_of_snr(results):
-    results.fade("deep", {10: 1e-3, 20: 1e-5}, carriers=10)
-    [found] = mimo.required_snr(mimo.load(), 1e-4, "fer").itertuples()
-    assert found.snr_db == pytest.approx(15)
-    assert math.isnan(found.snr_db_low)
-    assert math.isnan(found.snr_db_high)
-    assert "interval is open" in found.note
-
-
 def test_required_snr_refuses_what_it_cannot_use(results):
     results.code()
     table = mimo.load()

@@ -39,8 +39,8 @@ def put(results, table, rows):
     write_shard(results.folder, table, "0.parquet", table.conform(rows))
 
 
-def store_training(results):
-    model = {"model_id": "0123456789abcdef", "label": HOSTILE, "preset": "shared", "link": "30x60"}
+def store_training(results, preset="shared"):
+    model = {"model_id": "0123456789abcdef", "label": HOSTILE, "preset": preset, "link": "30x60"}
     log = [
         model | {"step": step, "layer": layer, "loss": (layer - 1) / (step + 3), "ber": 0.1 / layer}
         for step in (0, 5)
@@ -92,6 +92,14 @@ def test_the_page_is_self_contained_and_users_text_stays_text(everything):
     assert f"Random channel: the vote goes to {HOSTILE}." in page.text
     assert "paper gate at trial 4: the vote goes to hong-4." in page.text
     assert ["hong-4", "4", "0.750", "0.500", "0.940", "88.0"] in page.rows
+
+
+@pytest.mark.parametrize(
+    ("preset", "over"), [("shared", "the noise variance"), ("lecture", "that of zero forcing")]
+)
+def test_the_caption_names_the_loss_of_its_model(results, preset, over):
+    store_training(results, preset)
+    assert f"squared error over {over}, weighted" in Page().text
 
 
 def test_nothing_heavy_is_imported_and_another_process_writes_the_same_page(everything):

@@ -35,11 +35,9 @@ def test_points_bands_and_upper_bounds_lie_where_the_numbers_say(results):
     assert legend_of(figure) == ["tarokh-4", "no errors: upper bound"]
 
 
-def test_estimates_without_an_interval_are_hollow(results):
-    results.fade("deep", {10: 1e-3}, carriers=10)
-    figure = mimo.plot(rate="fer", floor=1e-9, file="a.svg").figure
-    np.testing.assert_allclose(drawn(figure.axes[0], markerfacecolor="white"), [[10, 1e-3]])
-    assert figure.axes[0].get_ylim()[0] == 1e-9
+def test_the_floor_is_the_foot_of_the_axis(results):
+    results.code()
+    assert mimo.plot(floor=1e-9, file="a.svg").figure.axes[0].get_ylim()[0] == 1e-9
 
 
 def test_theory_moves_to_the_ebn0_axis_with_its_curve(results):

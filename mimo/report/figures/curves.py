@@ -9,6 +9,7 @@ import numpy as np
 
 from mimo.errors import SpecError
 from mimo.report.curves import Curve, Rate
+from mimo.report.descriptions import bounded_remark
 from mimo.report.figures import printing
 from mimo.report.figures.overlays import Overlay
 from mimo.report.selection import group, listing
@@ -21,6 +22,7 @@ Axis = Literal["snr", "ebn0"]
 
 MOST_CURVES = 24
 MOST_MARKERS = 25
+LONGEST_BESIDE = 16
 RATE_NAMES = {"ber": "Bit error rate", "fer": "Frame error rate", "ser": "Symbol error rate"}
 AXIS_NAMES = {
     ("snr", "receive"): "SNR per receive antenna (dB)",
@@ -31,6 +33,13 @@ AXIS_NAMES = {
     ("ebn0", "detnet"): "$E_b/N_0$ per receive antenna, in each draw (dB)",
 }
 UPPER_BOUND: dict[str, Any] = {"marker": "v", "linestyle": "", "markersize": 4.6, "mfc": "none"}
+UNKNOWN: dict[str, Any] = {"marker": "$?$", "linestyle": "", "markersize": 5.5, "mew": 0.2}
+HOLLOW: dict[str, Any] = {"linestyle": "", "mfc": "white"}
+MARKS = {
+    "no errors: upper bound": UPPER_BOUND,
+    "rate unknown": UNKNOWN,
+    "hollow: the search ran out of nodes": HOLLOW | {"marker": "o"},
+}
 OVERLAY_DASHES = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (6, 2, 1, 2)), (0, (6, 2, 1, 2, 1, 2)))
 
 
@@ -81,8 +90,8 @@ def draw_curves(
 
     figure, panels = printing.new_figure(len(layout.rates), layout.width, layout.height)
     entries = [
-        (Line2D([], [], **printing.line_style(number)), name)
-        for number, name in enumerate(names.values())
+        (Line2D([], [], **printing.line_style(number)), _with_remark(name, curve))
+        for number, (curve, name) in enumerate(names.items())
     ]
     styles = [_overlay_style(number, overlay) for number, overlay in enumerate(overlays)]
     entries += [
@@ -93,53 +102,57 @@ def draw_curves(
     for axes, rate in zip(panels, layout.rates, strict=True):
         printing.use_rate_axis(axes)
         for number, curve in enumerate(names):
-            marks |= _draw_curve(axes, curve, rate, layout, printing.line_style(number))
+            marks |= _draw_curve(axes, curve, rate, layout, number)
         _frame(axes, rate, layout, next(iter(names)).traits["snr_convention"])
         for overlay, style in zip(overlays, styles, strict=True):
             if overlay.rate == rate:
                 shift = overlay.ebn0_minus_snr_db if layout.axis == "ebn0" else 0
                 axes.plot(overlay.snr_db + shift, overlay.values, scalex=False, **style)
-    if "bound" in marks:
-        entries.append((Line2D([], [], color="black", **UPPER_BOUND), "no errors: upper bound"))
-    if "unsure" in marks:
-        hollow = Line2D([], [], color="black", marker="o", mfc="white", linestyle="")
-        entries.append((hollow, "hollow: too few frames for an interval"))
+    entries += [(Line2D([], [], color="black", **MARKS[m]), m) for m in MARKS if m in marks]
     if layout.title:
         figure.suptitle(layout.title, fontsize=9.5)
     printing.add_legend(figure, entries)
     return figure
 
 
-def _draw_curve(
-    axes: "Axes", curve: Curve, rate: Rate, layout: Layout, style: dict[str, Any]
-) -> set[str]:
-    """Draw one curve, and return which special marks it needed."""
+def _with_remark(name: str, curve: Curve) -> str:
+    """A long name is already wrapped to the figure's width, so its remark goes below it."""
+    remark = bounded_remark(curve)
+    return f"{name}\n{remark.strip()}" if remark and len(name) > LONGEST_BESIDE else name + remark
+
+
+def _draw_curve(axes: "Axes", curve: Curve, rate: Rate, layout: Layout, number: int) -> set[str]:
+    """Draw one curve, and return which `MARKS` it needed."""
     x, value, low, high = (
         np.array(curve.column(name))
         for name in (f"{layout.axis}_db", rate, f"{rate}_low", f"{rate}_high")
     )
-    is_seen, has_interval = value > 0, np.isfinite(high)
+    seen, bound, unknown = value > 0, (value == 0) & np.isfinite(high), np.isnan(value)
+    bounded = seen & np.array([bool(point.get("bounded_frames")) for point in curve.points])
     is_marked = np.arange(len(x)) % math.ceil(len(x) / MOST_MARKERS) == 0
-    sure, unsure, bound = is_seen & has_interval, is_seen & ~has_interval, ~is_seen & has_interval
+    style = printing.line_style(number)
     colour = style["color"]
 
-    axes.plot(x, np.where(is_seen, value, np.nan), markevery=list(sure & is_marked), **style)
-    hollow: dict[str, Any] = style | {"linestyle": "", "mfc": "white"}
-    axes.plot(x[unsure], value[unsure], **hollow)
+    axes.plot(x, np.where(seen, value, np.nan), markevery=list(seen & is_marked), **style)
+    axes.plot(x[bounded], value[bounded], **style | HOLLOW)
     axes.plot(x[bound], high[bound], color=colour, **UPPER_BOUND)
+    if unknown.any():  # Along the foot of the axes, where a mark's height says nothing.
+        foot = np.full(unknown.sum(), 0.03 + 0.04 * (number % 4))
+        axes.plot(x[unknown], foot, color=colour, transform=axes.get_xaxis_transform(), **UNKNOWN)
     if layout.intervals:
-        axes.fill_between(x, low, high, where=list(sure), color=colour, alpha=0.16, linewidth=0)
+        axes.fill_between(x, low, high, where=list(seen), color=colour, alpha=0.16, linewidth=0)
         # A band needs two neighbours, so a point on its own gets a bar.
-        alone = sure & ~np.r_[False, sure[:-1]] & ~np.r_[sure[1:], False]
+        alone = seen & ~np.r_[False, seen[:-1]] & ~np.r_[seen[1:], False]
         axes.vlines(x[alone], low[alone], high[alone], color=colour, alpha=0.4, linewidth=2)
-    return {mark for mark, points in (("bound", bound), ("unsure", unsure)) if points.any()}
+    return {mark for mark, at in zip(MARKS, (bound, unknown, bounded), strict=True) if at.any()}
 
 
 def _frame(axes: "Axes", rate: Rate, layout: Layout, convention: str) -> None:
     """Label the axes, and fit them to the points: bands and overlays may run off the edge."""
     from matplotlib.ticker import MaxNLocator
 
-    heights = np.concatenate([np.asarray(line.get_ydata(), float) for line in axes.lines])
+    lines = [line for line in axes.lines if line.get_transform() is axes.transData]
+    heights = np.concatenate([np.asarray(line.get_ydata(), float) for line in lines])
     heights = heights[heights > 0] if (heights > 0).any() else np.ones(1)
     if layout.floor and layout.floor >= heights.max():
         raise SpecError(

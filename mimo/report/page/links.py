@@ -6,6 +6,8 @@ from mimo.batch.job import Row
 from mimo.report.analysis import tidy_rows
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import (
+    bounded_frames,
+    bounded_remark,
     caveats,
     heading,
     is_code,
@@ -75,7 +77,8 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
             section.content += _against_notebook(names)
             section.headlines += _headlines(names)
         needs = needed_snr(names, CODE_TARGETS if is_code(first) else DETECTOR_TARGETS, notes=True)
-        points = to_html(Rows(tidy_rows(names), POINT_COLUMNS))
+        bounded = [Column("bounded_frames", "Bounded frames")] * any(map(bounded_frames, names))
+        points = to_html(Rows(tidy_rows(names), [*POINT_COLUMNS, *bounded]))
         section.content += [to_html(needs), *notes(remarks)]
         section.content.append(folded("Every point, with its 95% interval", points))
     return section
@@ -98,7 +101,10 @@ def _figure(names: Mapping[Curve, str]) -> str:
 
 
 def _against_notebook(names: Mapping[Curve, str]) -> Iterator[str]:
-    rows: list[Row] = [{"curve": name, **_ber_cells(curve)} for curve, name in names.items()]
+    rows: list[Row] = [
+        {"curve": name + bounded_remark(curve), **_ber_cells(curve)}
+        for curve, name in names.items()
+    ]
     rows += [
         {"curve": f"KIT notebook: {name}", "look": "faint"}
         | {str(snr_db): Estimate(ber) for snr_db, ber in zip(NOTEBOOK_SNR_DB, values, strict=True)}
@@ -126,7 +132,7 @@ def _headlines(names: Mapping[Curve, str]) -> Iterator[Headline]:
         for other in names:
             kind = other.traits.get("detector")
             if kind in ("ml", "zf") and (cell := _ber_cells(other).get(str(point["snr_db"]))):
-                context += [f" {kind.upper()} here: ", number(cell), "."]
+                context += [f" {kind.upper()} here: ", number(cell), bounded_remark(other), "."]
         subject = f"BER at {point['snr_db']:g} dB of {names[curve]}"
         yield Headline(subject, number(Estimate.at(point, "ber")), join(*context))
 

@@ -7,6 +7,7 @@ import numpy as np
 from mimo.batch.job import Row
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import read_table
+from mimo.learning.networks import NETWORKS
 from mimo.report.figures import printing
 from mimo.report.page.markup import Section, picture, tag, to_html
 from mimo.report.result import Rows
@@ -15,6 +16,7 @@ from mimo.report.table import Column
 from mimo.tables.training import TRAINING
 
 MOST_FIGURES = 4
+NORMALIZERS = {"zf": "that of zero forcing", "noise": "the noise variance"}
 COLUMNS = (
     Column("label", "Model"),
     Column("link", "Link"),
@@ -69,7 +71,9 @@ def _figure(log: Sequence[Row]) -> str:
         key.solids.set_edgecolor("face")  # Browsers draw hairlines between bare patches.
     caption = (
         f"A line for each of {len(steps)} logged steps of model {log[0]['model_id'][:8]}, over "
-        "the training SNRs. The loss of layer k is its squared error over that of zero forcing, "
-        "weighted by log k."
+        "the training SNRs."
     )
+    if network := NETWORKS.get(f"detnet-{log[0]['preset']}"):
+        over = NORMALIZERS[network.hyperparameters.normalizer]
+        caption += f" The loss of layer k is its squared error over {over}, weighted by log k."
     return picture(figure, "Loss and BER of each layer as training goes", caption)
