@@ -42,7 +42,8 @@ def merge(sources: Many[Location] = (), *, out: Location = "results") -> Merged:
         out: The results folder to add them to.
     """
     stop_if_dry_run("merging")
-    target, named = Folder(out), [Folder(source) for source in as_list(sources)]
+    locations: list[Location] = as_list(sources)
+    target, named = Folder(out), map(Folder, locations)
     others = list({_place(each): each for each in named if _place(each) != _place(target)}.values())
     for folder in others or [target]:
         if not (_tables(folder) or any(map(folder.exists, (records.DIRECTORY, "models")))):

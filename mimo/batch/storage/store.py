@@ -42,6 +42,8 @@ class _Buffer:
 class Store:
     """The ranges of one table. Rows stay in their files until they are asked for."""
 
+    _buffer: _Buffer
+
     def __init__(self, folder: Folder, table: Table, *, writes: bool = False) -> None:
         """Survey the table. One that `writes` sets damaged files aside and upgrades old ones."""
         self.folder, self.table, self._writes = folder, table, writes
