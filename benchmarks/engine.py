@@ -17,6 +17,7 @@ import tempfile
 import time
 from functools import cached_property
 from pathlib import Path
+from typing import Unpack
 
 os.environ["OMP_NUM_THREADS"] = "1"  # Before NumPy reads it.
 
@@ -29,9 +30,9 @@ from mimo.batch.storage import store
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import write_shard
 from mimo.link.snr import parse_snr
-from mimo.sttc.link import (
-    trellis_link,
-)
+from mimo.sttc.link import trellis_link
+from mimo.studies.framework.arguments import RunOptions
+from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sttc.code_lists import resolve_codes
 from mimo.studies.sttc.curves import CountJob
 
@@ -48,12 +49,18 @@ class Replay(CountJob):
         rows = super().run(self.points(), range(1))
         return pa.Table.from_pylist(rows)
 
-    def measure(self, codes, snr_db, trials):
+    def sums(self, codes, snr_db, trials):
         counts = {"frame_errors": 1, "bits": 260, "bit_errors": 9, "bit_errors_squared": 81}
         return [[counts] * len(snr_db)]
 
     def run(self, points, trials):
         return self.rows
+
+
+@study
+def collect(job: mimo.Job, *, frames: int, **_: Unpack[RunOptions]):
+    """As the built-in studies use the engine: `mimo.collect` also checks a user's code."""
+    return list(active_engine().totals(job, frames).values())
 
 
 def replay():
@@ -117,7 +124,7 @@ def driver(count, window):
     with private_ray(cpus=2), tempfile.TemporaryDirectory() as out:
         started = time.process_time()
         seconds, rows = timed(
-            mimo.collect, replay(), frames=count, out=out, backend="ray", workers=window
+            collect, replay(), frames=count, out=out, backend="ray", workers=window
         )
         cost = (time.process_time() - started) / count
     if len(memory) != 100 or rows[0]["frames"] != count:
@@ -136,7 +143,7 @@ def driver(count, window):
 def fill(out, shards):
     """What two cores write in 5 s for each shard: 20 tasks of one curve."""
     job, per_shard = replay(), int(2 * engine.FLUSH_SECONDS / tasks.TASK_SECONDS)
-    mimo.collect(job, frames=1, out=out)  # For the run's record.
+    collect(job, frames=1, out=out)  # For the run's record.
     folder, points = Folder(out), tuple(job.points())
     for shard in range(shards):
         starts = range(1 + shard * per_shard, 1 + (shard + 1) * per_shard)
@@ -152,7 +159,7 @@ def resume(shards):
         with tempfile.TemporaryDirectory() as out:
             job, frames = fill(out, size)
             actions = {
-                "resume": lambda job=job, n=frames + 1: mimo.collect(job, frames=n, out=out),
+                "resume": lambda job=job, n=frames + 1: collect(job, frames=n, out=out),
                 "status": lambda: mimo.status(out=out),
                 "show": lambda: mimo.show(out=out),
             }
