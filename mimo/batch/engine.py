@@ -11,7 +11,7 @@ from mimo.batch.meter import Advance, meter
 from mimo.batch.placement import Placement
 from mimo.batch.ray.runtime import Runtime
 from mimo.batch.storage.claims import pauses, sole_claim
-from mimo.batch.storage.shards import write_shard
+from mimo.batch.storage.shards import refuse_overlaps, write_shard
 from mimo.batch.storage.store import Store
 from mimo.batch.storage.stores import Stores
 from mimo.batch.tasks import Backlog, Outcome, perform
@@ -63,6 +63,18 @@ class Engine:
         parts = [job.table.schema.empty_table(), *self._first_trials(job, _budgets(job, frames))]
         order = [(name, "ascending") for name in (*job.table.key, "start")]
         return pa.concat_tables(parts).sort_by(order)
+
+    def stored_rows(self, job: Job) -> Iterator[pa.Table]:
+        """Yield the rows that the job's points already have, computing nothing."""
+        store, points = self._stores.open(job.table), set(job.points())
+        refuse_overlaps(self.folder, job.table, store.stored(points))
+        for rows in store.rows_with(points):
+            yield rows.filter(pa.array([point in points for point in job.table.points_of(rows)]))
+
+    def recompute(self, job: Job, trials: dict[Point, list[range]]) -> Iterator[pa.Table]:
+        """Yield the rows of these trials, storing nothing."""
+        with closing(self._compute(job, trials)) as outcomes:
+            yield from (outcome.rows for outcome in outcomes)
 
     def put(self, table: Table, name: str, rows: pa.Table | Sequence[Row]) -> None:
         """Write one shard of a plain table, replacing any of that name."""
@@ -146,8 +158,7 @@ class Engine:
 
         # A stored row that runs past the budget cannot be split, and storing its first part
         # again would count those trials twice.
-        with closing(self._compute(job, cut)) as outcomes:
-            yield from (outcome.rows for outcome in outcomes)
+        yield from self.recompute(job, cut)
 
     def _compute(
         self, job: Job, missing: dict[Point, list[range]]

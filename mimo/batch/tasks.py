@@ -52,7 +52,9 @@ def perform(job: Job, task: Task) -> Outcome:
         rows = job.table.conform(result, defaults)
         if coverage(job.table, rows) != {point: [task.trials] for point in task.points}:
             raise ValueError("The rows must cover each trial of each point given exactly once.")
-    except Exception as error:
+    except RunError:
+        raise  # The job knows better which of the task's points failed.
+    except (Exception, SystemExit) as error:
         details = "".join(traceback.format_exception(error, limit=-4)).rstrip()
         raise RunError(f"{type(job).__name__} failed on {task}:\n{details}") from error
     return Outcome(task, rows, seconds)

@@ -1,7 +1,7 @@
 """The whole chain: draw frames, add noise at each SNR, detect, count the errors."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
@@ -61,6 +61,7 @@ class _Batch:
 
     draw: Draw
     antennas: Antennas | None
+    rng: Callable[[], np.random.Generator]
     counted: slice
     factor_seconds: float
 
@@ -88,6 +89,7 @@ class Chain:
     ) -> None:
         self.link, self.detectors, self.seed, self.device = link, detectors, seed, device
         self._sampler = Sampler(link)
+        self._sampler.draw_block(seed, 0)  # Loading its kernels must not be on a detector's clock.
         self._built: dict[str, Decide] = {}
         self._warm: set[tuple[str, type]] = set()
 
@@ -141,6 +143,7 @@ class Chain:
         size = block_size(self.link)
         # Cutting only at whole SIMD groups gives each frame the same instructions every time.
         unit = size if any(detector.needs_whole_blocks for detector in detectors) else GROUP
+        takes_rng = any(detector.takes_rng for detector in detectors)  # It is seeded by block.
         pending: list[_Batch] = []
         for block, part in blocks(trials, size):
             started = perf_counter()
@@ -152,11 +155,12 @@ class Chain:
                 antennas = at_antennas(
                     draw, block_rng(self.seed, self.link.key, "test", block, "Q")
                 )
+            rng = partial(block_rng, self.seed, self.link.key, "test", block, "detector")
             start, stop = part.start // unit * unit, math.ceil(part.stop / unit) * unit
-            pending.append(_cut(_Batch(draw, antennas, part, seconds), start, min(stop, size)))
+            pending.append(_cut(_Batch(draw, antennas, rng, part, seconds), start, min(stop, size)))
             is_last = (block + 1) * size >= trials.stop
             is_full = len(pending) >= min(_GPU_ENTRIES / draw.channel.size, _GPU_BLOCKS)
-            if not self.device or is_last or is_full:
+            if not self.device or takes_rng or is_last or is_full:
                 yield _join(pending)
                 pending = []
 
@@ -181,9 +185,10 @@ def _receive(
         variance = at_0_db * 10 ** (-snr_db / 10)
         received = signal + namespace(variance).sqrt(variance) * draw.noise
         antennas = partial(batch.antennas.at, snr_db) if batch.antennas else tuple
+        arrays = draw.channel, received, variance
         yield (
             snr_db,
-            Reception(draw.link, draw.channel, received, variance, of_channel, Shared(), antennas),
+            Reception(draw.link, *arrays, of_channel, Shared(), antennas, snr_db, batch.rng),
         )
 
 
@@ -193,6 +198,7 @@ def _cut(batch: _Batch, start: int, stop: int) -> _Batch:
     return _Batch(
         Draw(draw.link, *map(np.ascontiguousarray, arrays)),
         batch.antennas and Antennas(*(values[start:stop] for values in batch.antennas)),
+        batch.rng,
         slice(counted.start - start, counted.stop - start),
         batch.factor_seconds * (stop - start) / draw.sent.shape[-1],
     )
@@ -211,6 +217,7 @@ def _join(batches: list[_Batch]) -> _Batch:
     return _Batch(
         Draw(batches[0].draw.link, sent, channel, noise),
         Antennas(*map(np.concatenate, zip(*antennas, strict=True))) if antennas else None,
+        batches[0].rng,
         slice(first, first + frames),
         sum(batch.factor_seconds for batch in batches),
     )

@@ -35,11 +35,13 @@ class Detector(ABC):
         runs_on_gpu: Whether `build` may be given a GPU.
         needs_antennas: Whether it reads the full H and y, and not their reduced form.
         needs_whole_blocks: Whether its rounding depends on the size of the batch, as torch's does.
+        takes_rng: Whether it draws random numbers.
     """
 
     runs_on_gpu: bool = True
     needs_antennas: bool = False
     needs_whole_blocks: bool = False
+    takes_rng: bool = False
 
     @property
     @abstractmethod

@@ -1,9 +1,12 @@
 """What a receiver knows of a batch, and the products of it that detectors share."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
+
+import numpy as np
 
 from mimo.detection import algebra
 from mimo.kernels.arrays import Array, namespace, wait_for
@@ -49,6 +52,7 @@ class Reception:
         noise_variance: sigma^2, shape (batch,).
         of_channel: Products of F alone, which all SNRs share.
         antennas: y, h and the noise variance at the antennas, for the detectors that ask.
+        rng: Makes a generator that depends on the seed, the link and the block alone.
     """
 
     link: Link
@@ -58,6 +62,8 @@ class Reception:
     of_channel: Shared = field(default_factory=Shared)
     of_received: Shared = field(default_factory=Shared)
     antennas: Callable[[], tuple[Any, ...]] = tuple
+    snr_db: float = math.nan
+    rng: Callable[[], np.random.Generator] = np.random.default_rng
 
     @property
     def step(self) -> int:

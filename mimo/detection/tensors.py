@@ -1,7 +1,7 @@
 """Running detectors that are written in torch: trained networks and some plug-ins."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,18 @@ from mimo.detection.detector import Decide, Decision
 from mimo.detection.reception import Reception
 
 
+def on_device(device: str | None) -> AbstractContextManager[Any]:
+    """Put new tensors on `device`, so that a network with a bare `torch.eye(n)` runs on a GPU."""
+    return torch.device(device) if device else nullcontext()
+
+
 @contextmanager
 def repeatable(device: str | None = None) -> Iterator[None]:
-    """Use one thread, as a Ray task does, because another number of threads may round otherwise.
-
-    New tensors go to `device`, so that a network with a bare `torch.eye(n)` in it runs on a GPU.
-    """
+    """Use one thread, as a Ray task does, because another number of threads may round otherwise."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.no_grad(), torch.device(device) if device else nullcontext():
+        with torch.no_grad(), on_device(device):
             yield
     finally:
         torch.set_num_threads(threads)

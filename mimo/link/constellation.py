@@ -4,6 +4,7 @@ A QAM symbol is two independent amplitudes, in-phase and quadrature, each one of
 -(m - 1), ..., -1, 1, ..., m - 1. Level number i carries the bits of i ^ (i >> 1).
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -49,9 +50,20 @@ class Constellation:
 
     @property
     def points(self) -> NDArray[Any]:
-        """All symbols, at unit mean energy. They are real for BPSK."""
-        levels = np.array(self.levels) / self.amplitude
-        return np.ravel(levels if self.components == 1 else np.add.outer(levels, 1j * levels))
+        """All symbols at unit mean energy, in the order of their bits in 3GPP TS 38.211, 5.1.
+
+        The bits go to the two axes in turn, the most significant first. BPSK is real here.
+
+        Example:
+            >>> qam = CONSTELLATIONS["16qam"]
+            >>> (qam.points[:5] * qam.amplitude).round().tolist()
+            [(1+1j), (1+3j), (3+1j), (3+3j), (1-1j)]
+        """
+        signs = np.array(list(itertools.product([1, -1], repeat=self.bits)))
+        levels = np.zeros((len(signs), self.components))
+        for depth, sign in enumerate(np.split(signs, self.bits // self.components, axis=1)[::-1]):
+            levels = sign * (2**depth - levels)
+        return np.asarray(levels @ [1, 1j][: self.components] / self.amplitude)
 
     def number(self, estimates: Array) -> Array:
         """Return the number, 0 to size - 1, of the level nearest to each estimate, as a float."""

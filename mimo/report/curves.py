@@ -4,8 +4,8 @@ import json
 import logging
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -17,7 +17,8 @@ from mimo.errors import RunError, SpecError
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
 from mimo.tables.counts import COUNTS, CURVE_COLUMNS
-from mimo.tables.detection import DETECTION, VERSIONS, detection_rates
+from mimo.tables.detection import DETECTION, detection_rates
+from mimo.tables.labels import Runs, read_labels
 from mimo.tables.sttc import STTC, STTC_FADE
 
 Rate = Literal["ber", "fer", "ser"]
@@ -37,7 +38,8 @@ class Curve:
         label: The name under which it was last run.
         traits: The stored columns that describe it, and `estimator`.
         totals: For each SNR, ascending: snr_db, ebn0_db, and the sums over all stored frames.
-        newest: False if a curve that was run later differs from it only in `VERSION_TRAITS`.
+        newest: False if a later curve of this label differs from it only in `VERSION_TRAITS`.
+        labels: All that it was run under, oldest first, each with its value of `newest`.
     """
 
     table: str
@@ -46,6 +48,23 @@ class Curve:
     traits: Mapping[str, Any]
     totals: list[Row]
     newest: bool = True
+    labels: Mapping[str, bool] = field(default_factory=dict)
+
+    def called(self, labels: Iterable[str]) -> "Curve":
+        """The curve under the latest of these labels, preferring those that still stand for it."""
+        label = sorted(labels, key=self.labels.__getitem__)[-1]
+        return replace(self, label=label, newest=self.labels[label])
+
+    @cached_property
+    def lineage(self) -> str:
+        """What all versions of an edited detector have in common, besides a label."""
+        traits, settings = dict(self.traits), {}
+        if self.table == DETECTION.name:
+            settings = json.loads(traits.pop("settings"))
+            # A plug-in's `detector` is whatever it was called in the run that stored its first row.
+            traits["detector"] = "" if traits["version"] else traits["detector"]
+        blank = dict.fromkeys(VERSION_TRAITS)
+        return repr((traits | blank, settings | blank))
 
     @cached_property
     def facts(self) -> Row:
@@ -91,7 +110,8 @@ def open_results(out: str | os.PathLike[str]) -> Folder:
 def read_curves(folder: Folder) -> list[Curve]:
     """Read the fade estimates and every table of counts, users' own among them."""
     tables = [_curve_table(folder, each.base_name) for each in folder.files("") if not each.is_file]
-    return [curve for table in tables if table for curve in _curves_in(folder, table)]
+    runs = read_labels(folder)
+    return [curve for table in tables if table for curve in _curves_in(folder, table, runs)]
 
 
 def _curve_table(folder: Folder, name: str) -> Table | None:
@@ -106,9 +126,10 @@ def _curve_table(folder: Folder, name: str) -> Table | None:
     return table if table and is_counted and table.key == STTC.key else None
 
 
-def _curves_in(folder: Folder, table: Table) -> list[Curve]:
+def _curves_in(folder: Folder, table: Table, runs: Runs) -> list[Curve]:
     totals: dict[Point, Row] = {}
     labels: dict[str, str] = {}  # In the order in which the curves were last written.
+    written: dict[tuple[str, str], None] = {}
     doubled: Coverage = {}
     for rows in read_shards(folder, table, skip_damaged=True, doubled=doubled):
         table.add_up(rows, totals)
@@ -116,6 +137,7 @@ def _curves_in(folder: Folder, table: Table) -> list[Curve]:
         for curve_id, label in zip(ids, names, strict=True):
             labels.pop(curve_id, None)
             labels[curve_id] = label
+            written[label, curve_id] = None
 
     by_curve: dict[str, list[Row]] = {curve_id: [] for curve_id in labels}
     for point in sorted(totals):
@@ -133,27 +155,33 @@ def _curves_in(folder: Folder, table: Table) -> list[Curve]:
         )
         for curve_id, rows in by_curve.items()
     ]
-    newest = {_lineage(curve): curve for curve in by_age}
-    if len(newest) < len(by_age):
-        files = [
-            f"{VERSIONS}/{entry.base_name}" for entry in folder.files(VERSIONS) if entry.is_file
-        ]
-        last_run = {text.strip() for text in folder.map(folder.read, files)}
-        newest |= {_lineage(each): each for each in by_age if each.curve_id.encode() in last_run}
     if refused := {point[0] for point in doubled}:
         names = ", ".join(sorted({labels[curve_id] for curve_id in refused}))
         problem = describe_overlap(folder, table, names)
         log.warning("%s Until then such curves are left out.", problem)
-    by_name = sorted((each for each in by_age if each.curve_id not in refused), key=_by_name)
-    return [replace(curve, newest=newest[_lineage(curve)] is curve) for curve in by_name]
+    # Rows from before labels were stored apart, and those of users' jobs, have only their own.
+    own: Runs = [*written, *((None, curve_id) for curve_id in labels)]
+    kept = (curve for curve in _labelled(by_age, own + runs) if curve.curve_id not in refused)
+    return sorted(kept, key=_by_name)
+
+
+def _labelled(curves: list[Curve], runs: Runs) -> Iterator[Curve]:
+    """Give each curve all its labels, given the labels and curve ids that were run, in order."""
+    by_id = {curve.curve_id: curve for curve in curves}
+    labels: dict[str, dict[str, None]] = {curve_id: {} for curve_id in by_id}
+    latest: dict[tuple[str, str], Curve] = {}
+    for name, curve_id in runs:
+        if curve := by_id.get(curve_id):
+            label = curve.label if name is None else name
+            labels[curve_id].pop(label, None)
+            labels[curve_id][label] = None
+            latest[label, curve.lineage] = curve
+    for curve in curves:
+        stands = {label: latest[label, curve.lineage] is curve for label in labels[curve.curve_id]}
+        yield replace(curve, labels=stands).called(stands)
 
 
 def _by_name(curve: Curve) -> list[str]:
     """An order that the arrival of tasks cannot change, with tarokh-8 before tarokh-16."""
-    texts = curve.label.lower(), _lineage(curve)
+    texts = curve.label.lower(), curve.label, curve.lineage
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text) for text in texts]
-
-
-def _lineage(curve: Curve) -> str:
-    """What all versions of an edited detector have in common."""
-    return repr((curve.label, {**curve.facts, **dict.fromkeys(VERSION_TRAITS)}))

@@ -60,9 +60,15 @@ def select(
         curves = _meeting(curves, trait, values)
 
     chosen = {} if names else {curve: curve.label for curve in curves}
+    seen = set()
     for position, name in enumerate(names):
         for curve in _named(curves, name):
-            chosen.setdefault(curve, labels[position] if labels else curve.label)
+            # One name may reach it as an earlier version, and another as the newest.
+            if (
+                identity := (curve.table, curve.curve_id, curve.newest or all_versions)
+            ) not in seen:
+                chosen[curve] = labels[position] if labels else curve.label
+                seen.add(identity)
     if all_versions or conditions.keys() & set(VERSION_TRAITS):
         return chosen
     earlier = [
@@ -72,8 +78,10 @@ def select(
     ]
     if earlier:
         edited = listing(curve.label for curve in earlier)
-        log.info(
-            "Using the version of %s that was run last. --all-versions adds the others.", edited
+        log.warning(
+            "Using the version of %s that was run last. --all-versions, or all_versions=True in "
+            "Python, adds the others.",
+            edited,
         )
     return {curve: label for curve, label in chosen.items() if curve not in earlier}
 
@@ -169,16 +177,26 @@ def _meeting(curves: list[Curve], trait: str, values: list[str]) -> list[Curve]:
 def _named(curves: list[Curve], name: str) -> list[Curve]:
     """The curves under the first reading of a name that finds any."""
     pattern = re.compile(".*".join(map(re.escape, name.strip().split("*"))), re.IGNORECASE)
+
+    def labelled(matches: Callable[[str], object]) -> list[Curve]:
+        own = {curve: list(filter(matches, curve.labels)) for curve in curves}
+        return [curve.called(labels) for curve, labels in own.items() if labels]
+
     found = (
-        [curve for curve in curves if curve.label == name]
-        or [curve for curve in curves if pattern.fullmatch(curve.label) or _has_id(curve, name)]
-        or [curve for curve in curves if curve.traits.get("detector") == name.lower()]
+        labelled(name.__eq__)
+        or labelled(pattern.fullmatch)
+        or [curve for curve in curves if _has_id(curve, name)]
+        or [curve for curve in curves if _is_detector(curve, name)]
         or _with_generator(curves, name)
     )
     if not found:
-        stored = listing(curve.label for curve in curves)
+        stored = listing(label for curve in curves for label in curve.labels)
         raise SpecError(f"No stored curve is called {name!r}. Choose from {stored}.")
     return found
+
+
+def _is_detector(curve: Curve, name: str) -> bool:
+    return "detector" in curve.traits and str(curve.traits["detector"]).lower() == name.lower()
 
 
 def _has_id(curve: Curve, name: str) -> bool:
@@ -186,7 +204,7 @@ def _has_id(curve: Curve, name: str) -> bool:
 
 
 def _with_generator(curves: list[Curve], name: str) -> list[Curve]:
-    """A code is stored under the label of its first run, so look for its other spellings too."""
+    """Look for a code in whatever notation it was run."""
     from mimo.sttc.notation import parse_code
 
     found = []

@@ -10,6 +10,7 @@ from mimo.batch.job import Job, Point, Row
 from mimo.link.spec import Link
 from mimo.stats.stopping import StopRule
 from mimo.studies.framework.study import active_engine
+from mimo.tables.labels import note_labels
 
 Subject = TypeVar("Subject")
 Rates = Callable[[Row], Mapping[str, Any]]
@@ -64,13 +65,17 @@ def measure_curves(job: CurveJob[Any], rule: StopRule, rates: Rates) -> list[Row
 
     `rates` turns a point's totals into its rates and intervals, and any further values.
     """
-    points = job.points()
+    engine, points = active_engine(), job.points()
+    ids = {label: job.curve_id(subject) for label, subject in job.subjects.items()}
+    if not engine.dry_run:
+        engine.folder.require_writable()
+        note_labels(engine.folder, ids)
     stopped: dict[Point, Row] = {}
     for frames in rule.budgets():
         wanted = {point: frames for point in points if point not in stopped}
         if not wanted:
             break
-        for point, totals in active_engine().totals(job, wanted).items():
+        for point, totals in engine.totals(job, wanted).items():
             derived = rates(totals)
             if reason := rule.reason({**totals, **derived}):
                 counts: Row = {
@@ -78,5 +83,4 @@ def measure_curves(job: CurveJob[Any], rule: StopRule, rates: Rates) -> list[Row
                 }
                 head = {"snr_db": point[1], "frames": frames}
                 stopped[point] = {**head, **derived, **counts, "stopped": reason}
-    ids = {label: job.curve_id(subject) for label, subject in job.subjects.items()}
     return [{"curve": label, **stopped[ids[label], snr]} for label in ids for snr in job.snr_db]

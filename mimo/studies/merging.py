@@ -1,5 +1,6 @@
 """`mimo merge`: joining results folders, and repairing one that another was copied over."""
 
+import itertools
 import os
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from mimo.batch.storage.merging import merge_table
 from mimo.batch.storage.shards import OVERLAPS
 from mimo.errors import SpecError
 from mimo.report.result import Result, Rows
+from mimo.studies.detection.versions import conflicting_versions
 from mimo.studies.framework import records
 from mimo.studies.framework.arguments import Location, Many, as_list
 from mimo.studies.framework.study import checked, stop_if_dry_run
@@ -48,6 +50,13 @@ def merge(sources: Many[Location] = (), *, out: Location = "results") -> Merged:
     for folder in others or [target]:
         if not (_tables(folder) or any(map(folder.exists, (records.DIRECTORY, "models")))):
             raise SpecError(f"{folder.location} holds no results. Name a results folder.")
+    for one, other in itertools.combinations([target, *others], 2):
+        if versions := conflicting_versions(one, other):
+            raise SpecError(
+                f"The detector of version {min(versions)} behaved differently in {one.location} "
+                f"and in {other.location}, as after retraining, so their counts do not add. Keep "
+                "the folders apart, or run the later detector again in the other folder."
+            )
     target.require_writable()
 
     with sole_claim(target, ""):

@@ -23,9 +23,6 @@ DETECTION = count_table(
     },
     tuple(_SUMS),
 )
-# A file here holds the curve_id of the version of a detector that was run last. Rows cannot tell:
-# after an edit is undone, nothing is computed.
-VERSIONS = "versions"
 
 
 def detection_rates(totals: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,22 @@
 """A job that is cheap, needs no Numba, and notes what it was asked to compute."""
 
 from dataclasses import dataclass, field
+from typing import Unpack
 
 import mimo
+from mimo.studies.framework.arguments import RunOptions
+from mimo.studies.framework.study import active_engine, study
 
 COINS = mimo.Table(
     "coins", {"curve_id": "string", "snr_db": "float64", "heads": "int64"}, sums=("heads",)
 )
 BLOCK = 16
+
+
+@study
+def collect(job: mimo.Job, *, frames: int, **_: Unpack[RunOptions]):
+    """Like `mimo.collect`, but it computes no stored trial again to check the job."""
+    return list(active_engine().totals(job, frames).values())
 
 
 def heads(bias, trials):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import mimo
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import read_table
-from tests.batch.coins import COINS, Coins, heads
+from tests.batch.coins import COINS, Coins, collect, heads
 
 grids = st.sets(st.sampled_from([0.1, 0.25, 0.5, 0.75]), min_size=1).map(sorted).map(tuple)
 
@@ -40,7 +40,7 @@ def test_running_again_computes_and_changes_nothing():
     mimo.collect(Coins(), frames=500)
     files = {path: path.read_bytes() for path in Path("results").rglob("*") if path.is_file()}
     job = Coins()
-    mimo.collect(job, frames=500)
+    collect(job, frames=500)
     assert job.computed == 0
     assert files == {p: p.read_bytes() for p in Path("results").rglob("*") if p.is_file()}
 
@@ -48,7 +48,7 @@ def test_running_again_computes_and_changes_nothing():
 def test_more_frames_and_points_compute_only_what_is_missing():
     mimo.collect(Coins((0.25, 0.5)), frames=100)
     job = Coins((0.5, 0.75))
-    mimo.collect(job, frames=300)
+    collect(job, frames=300)
     assert job.computed == 200 + 300
 
 
@@ -61,9 +61,9 @@ def test_an_interrupt_keeps_what_is_done():
 
     first, second = Interrupted(), Coins()
     with pytest.raises(KeyboardInterrupt):
-        mimo.collect(first, frames=50_000)
+        collect(first, frames=50_000)
     assert mimo.status().runs[0]["frames_stored"] == first.computed > 0
-    mimo.collect(second, frames=50_000)
+    collect(second, frames=50_000)
     assert first.computed + second.computed == 100_000
 
 

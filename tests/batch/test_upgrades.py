@@ -12,7 +12,7 @@ import mimo
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import read_table, write_shard
 from mimo.tables import declared
-from tests.batch.coins import COINS, Coins, heads
+from tests.batch.coins import COINS, Coins, collect, heads
 
 THIRD = mimo.Table(
     "coins",
@@ -55,7 +55,7 @@ def test_a_reader_upgrades_the_rows_and_leaves_the_files():
 
 def test_old_trials_are_continued_and_other_programs_read_every_column():
     job = NewCoins((0.25,))
-    assert mimo.collect(job, frames=300)[0]["tails"] == tails(300)
+    assert collect(job, frames=300)[0]["tails"] == tails(300)
     assert job.computed == 100
     files = "results/coins/*.parquet"
     assert pd.read_parquet("results/coins").tails.sum() == tails(300)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from mimo.batch.job import Point, Row
 from mimo.detection.detector import VERSION, Detector
+from mimo.detection.plugins.plugin import Plugin
 from mimo.errors import SpecError
 from mimo.link.sampler import GROUP, block_size
 from mimo.link.snr import parse_snr
@@ -19,10 +20,12 @@ from mimo.stats.stopping import StopRule
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.detection.detectors import Trained, resolve_detectors
 from mimo.studies.detection.links import LinkFlags, resolve_link
+from mimo.studies.detection.versions import versioned
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
 from mimo.studies.framework.gpus import uses_gpu
+from mimo.studies.framework.repeats import repeating
 from mimo.studies.framework.study import active_engine, study
-from mimo.tables.detection import DETECTION, VERSIONS, detection_rates
+from mimo.tables.detection import DETECTION, detection_rates
 
 if TYPE_CHECKING:
     from mimo.detection.chain import Chain
@@ -109,7 +112,8 @@ def detect(
 
     Args:
         detectors: mf, zf, lmmse, sic, amp, ep, kbest or ml, with settings as in kbest:k=16; a
-            trained model; or your own function, as file.py:name or module:name.
+            trained model; or your own function, as file.py:name, module:name or
+            file.py:Net:layers=5.
         snr: SNRs in dB, such as 8:13, 0:2:24 or 5,10,20. Default: 8:13 on the DetNet links, and
             0:4:24 on others, raised by any path loss.
         frames: Exactly this many frames a point (default 1000), or with --errors or --precision
@@ -124,8 +128,8 @@ def detect(
     """
     given = resolve_detectors(as_list(detectors))
     link = _choose_link(given, held_out, options)
-    ready = {label: detector.serving(link) for label, detector in given.items()}
     snr_db = parse_snr(snr or link.default_snr, link.path_loss_db)
+    ready = {label: _ready(label, each, link, snr_db) for label, each in given.items()}
     able = {label: detector for label, detector in ready.items() if detector.runs_on_gpu}
     if gpu and not able:
         raise SpecError(f"None of {', '.join(ready)} can run on a GPU. Drop --gpu.")
@@ -133,7 +137,6 @@ def detect(
     on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
 
     rule = StopRule(frames, errors, precision)
-    _note_versions(link, ready, seed)
     rows: list[Row] = []
     for group, gpus in ((on_gpu, GPU_SHARE), (on_cpu, 0)):
         if group:
@@ -143,16 +146,16 @@ def detect(
     return _present(rows, link, ready, rule)
 
 
-def _note_versions(link: Link, detectors: Mapping[str, Detector], seed: int) -> None:
-    """Make these the versions that tables and figures show."""
-    engine = active_engine()
-    for label, detector in detectors.items():
-        if detector.version and not engine.dry_run:
-            name = f"{VERSIONS}/{fingerprint(label, link.key, seed)}.txt"
-            text = f"{curve_id(link, detector, seed)}\n".encode()
-            if not engine.folder.exists(name) or engine.folder.read(name) != text:
-                engine.folder.require_writable()
-                engine.folder.write(name, text)
+def _ready(label: str, detector: Detector, link: Link, snr_db: Sequence[float]) -> Detector:
+    """Check that a detector can serve the link, and that it is the one that a record names."""
+    recorded = repeating.get()
+    if isinstance(detector, Plugin):
+        detector = versioned(detector, link, snr_db, recorded.folder if recorded else None)
+    else:
+        detector = detector.serving(link)
+    if recorded and detector.version:
+        recorded.require_curve(DETECTION.name, curve_id(link, detector, recorded.seed), label)
+    return detector
 
 
 def _choose_link(detectors: Mapping[str, Detector], held_out: bool, options: DetectOptions) -> Link:

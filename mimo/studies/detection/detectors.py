@@ -1,6 +1,7 @@
 """From the DETECTOR arguments of `mimo detect` to detectors."""
 
 import difflib
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from mimo.detection.plugins.plugin import Plugin
 from mimo.errors import MissingModel, SpecError
 from mimo.learning.model import Model
 from mimo.link.spec import Link
-from mimo.studies.detection.plugins import plugin_from_object, plugin_from_text
+from mimo.studies.detection.plugins import NOTATION, plugin_from_object, plugin_from_text
 from mimo.studies.training.models import load_model, names_model
 
 
@@ -49,17 +50,20 @@ class Trained(Detector):
 def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:
     """Return the detectors by label: the text as typed, a callable's name, or a mapping's key."""
     found: dict[str, Detector] = {}
-    for label, argument in _labelled(arguments):
+    identities: dict[str, object] = {}
+    for given, argument in _labelled(arguments):
         detector = _resolve(argument)
-        if label is None:
-            label, number = detector.kind, 1
-            while label in found:
-                number += 1
-                label = f"{detector.kind} #{number}"
-        known = found.get(label, detector)
-        if (known.version or known) != (detector.version or detector):
+        own = detector.label if isinstance(detector, Plugin) else detector.kind
+        label, numbers = own if given is None else given, itertools.count(2)
+        while given is None and label in found:
+            label = f"{own} #{next(numbers)}"
+        if isinstance(detector, Plugin):
+            name = detector.name if given in (None, own) else label
+            detector = replace(detector, name=name, label=label)
+        known = id(argument) if callable(argument) else detector.version or detector.kind
+        if identities.setdefault(label, (known, detector.settings)) != (known, detector.settings):
             raise SpecError(f"Two detectors have the label '{label}'. Give each its own.")
-        found[label] = replace(detector, name=label) if isinstance(detector, Plugin) else detector
+        found[label] = detector
     if not found:
         raise SpecError(f"Name at least one detector, such as {', '.join(BASELINES)}.")
     return found
@@ -83,7 +87,8 @@ def _resolve(argument: Any) -> Detector:
     text = os.fspath(argument)
     if baseline := parse_baseline(text):
         return baseline
-    is_source = text.endswith(".py") or ".py:" in text
+    has_settings = (parts := NOTATION.fullmatch(text)) and parts["settings"]
+    is_source = text.endswith(".py") or ".py:" in text or has_settings
     if not is_source and names_model(text):
         return Trained(load_model(text))
     if is_source or ":" in text:

@@ -29,7 +29,7 @@ def digest_files(step: Mapping[str, Any]) -> dict[str, str]:
     """The SHA-256 of each local file that a step names, alone or as in file.py:name."""
     digests = {}
     for text in _texts(list(step.values())):
-        for name in {text, text.rpartition(":")[0]}:
+        for name in {text, *(text[: colon.start()] for colon in re.finditer(":", text))}:
             if digest := _digest(name):
                 digests[name] = digest
     return digests

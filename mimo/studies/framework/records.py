@@ -82,6 +82,7 @@ class Record:
                 "machine": platform.machine(),
                 "cores": local_cores(),
             },
+            "step_id": fingerprint(self._step),
             "step_of": self._step_of,
             "objects": self._objects,
             "files": self._files,

@@ -11,6 +11,8 @@ from mimo.errors import MissingModel, SpecError
 from mimo.report.result import Result, Rows, plain
 from mimo.studies.commands import COMMANDS
 from mimo.studies.framework.arguments import Location, Seed, Workers
+from mimo.studies.framework.model_sweeps import name_swept_models
+from mimo.studies.framework.repeats import repeating
 from mimo.studies.framework.study import EACH_TIME, as_one_batch, checked
 from mimo.studies.framework.study_steps import Step, read_steps
 
@@ -27,7 +29,10 @@ class StepResults(Result):
     def to_json(self) -> Any:
         """A list with the command, arguments and result of each step."""
         pairs = zip(self.steps, self.results, strict=True)
-        return [plain({**vars(step), "result": result}) for step, result in pairs]
+        return [
+            plain({"command": step.command, "arguments": step.arguments, "result": result})
+            for step, result in pairs
+        ]
 
     def __str__(self) -> str:
         pairs = zip(self.steps, self.results, strict=True)
@@ -61,7 +66,7 @@ def run(
     """
     flags = {"out": out, "seed": seed, "backend": backend, "address": address, "workers": workers}
     overrides = {name: value for name, value in flags.items() if value is not None}
-    steps = read_steps(os.fspath(study), overrides)
+    steps = name_swept_models(read_steps(os.fspath(study), overrides))
     left = _work_left(steps)
     if dry_run:
         pairs = enumerate(zip(steps, left, strict=True), 1)
@@ -74,8 +79,16 @@ def run(
     with as_one_batch(command_line=whole):
         for number, step in enumerate(steps, 1):
             log.info("Step %d of %d: %s", number, len(steps), step)
-            results.append(COMMANDS[step.command].load()(**step.arguments))
+            results.append(_perform(step))
     return StepResults(steps, results)
+
+
+def _perform(step: Step) -> Any:
+    token = repeating.set(step.repeats)
+    try:
+        return COMMANDS[step.command].load()(**step.arguments)
+    finally:
+        repeating.reset(token)
 
 
 def _work_left(steps: list[Step]) -> list[str]:
@@ -84,7 +97,7 @@ def _work_left(steps: list[Step]) -> list[str]:
     with as_one_batch(dry_run=True):
         for number, step in enumerate(steps, 1):
             try:
-                COMMANDS[step.command].load()(**step.arguments)
+                _perform(step)
                 left.append("none")
             except WorkLeft as work:
                 left.append(str(work))

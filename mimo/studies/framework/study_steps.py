@@ -8,13 +8,14 @@ import re
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mimo.batch.storage.folder import read_file
 from mimo.errors import SpecError
 from mimo.link.snr import format_snr
 from mimo.report.result import plain
+from mimo.stats.draws import fingerprint
 from mimo.studies.commands import COMMANDS
 from mimo.studies.framework.arguments import (
     GRID,
@@ -27,22 +28,30 @@ from mimo.studies.framework.arguments import (
     validate,
 )
 from mimo.studies.framework.record_inputs import require_same_files
+from mimo.studies.framework.repeats import RecordedRun
 
 MOST_STEPS = 10_000
 
 
 @dataclass(frozen=True)
 class Step:
-    """One command, with the values given for it."""
+    """One command, with the values given for it.
+
+    Attributes:
+        number: Its place in the file, which all runs of a sweep share.
+        repeats: The run whose record it was read from.
+    """
 
     command: str
     arguments: Mapping[str, Any]
+    number: int = 1
+    repeats: RecordedRun | None = None
 
     def __str__(self) -> str:
         """The command line that does the same, without the values that are defaults."""
         words = ["mimo", *self.command.split()]
-        twin = COMMANDS[self.command].load()
-        for name, parameter in parameters(twin).items():
+        function = COMMANDS[self.command].load()
+        for name, parameter in parameters(function).items():
             value = self.arguments.get(name)
             if value is not None and is_marked(parameter.annotation, GRID):
                 value = format_snr(value)
@@ -97,7 +106,7 @@ def read_steps(location: str, overrides: Mapping[str, Any]) -> list[Step]:
     except (OSError, ValueError) as error:
         raise SpecError(f"Cannot read {location}: {error}.") from None
     try:
-        return list(_steps(document, overrides))
+        return list(_steps(location, document, overrides))
     except SpecError as error:
         raise SpecError(f"In {location}: {error}") from None
 
@@ -111,7 +120,7 @@ def _quote_line(text: str, error: tomllib.TOMLDecodeError) -> str:
     )
 
 
-def _steps(document: Any, overrides: Mapping[str, Any]) -> Iterator[Step]:
+def _steps(location: str, document: Any, overrides: Mapping[str, Any]) -> Iterator[Step]:
     shared = _respell(document)
     record = shared.pop("record", None)
     # A file of one step needs no [[step]] heading.
@@ -135,7 +144,11 @@ def _steps(document: Any, overrides: Mapping[str, Any]) -> Iterator[Step]:
                 require_known(key, declared, "key")
             values = shared | own | dict(overrides)
             taken |= declared.keys()
-            step = Step(command, {key: values[key] for key in values if key in declared})
+            step = Step(command, {key: values[key] for key in values if key in declared}, number)
+            # Someone who has edited a record's step means to run something else.
+            if isinstance(record, dict) and record.get("step_id") in (None, fingerprint(entry)):
+                seed, asked = own.get("seed", 0), record.get("asked", {})
+                step = replace(step, repeats=RecordedRun(location, str(step), seed, asked))
             for each in [step] if record else _sweep(step):
                 validate(COMMANDS[command].load(), each.arguments)
                 yield each
@@ -178,7 +191,7 @@ def _sweep(step: Step) -> Iterator[Step]:
     if (count := math.prod(map(len, choices.values()))) > MOST_STEPS:
         raise SpecError(f"Its lists sweep {count:,} runs, and the limit is {MOST_STEPS:,}.")
     for combination in itertools.product(*choices.values()):
-        yield Step(step.command, dict(zip(choices, combination, strict=True)))
+        yield replace(step, arguments=dict(zip(choices, combination, strict=True)))
 
 
 def _is_sweep(value: Any, annotation: Any) -> bool:

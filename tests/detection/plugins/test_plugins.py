@@ -1,9 +1,11 @@
 import json
+import linecache
 import os
 import pickle
+import re
 import subprocess
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -151,44 +153,6 @@ def test_retraining_the_weights_that_a_plugin_opens_starts_a_new_curve(source):
     assert len(mimo.load(all_versions=True)) == 2
 
 
-def test_a_function_from_python_is_known_by_what_it_imports_and_caches(monkeypatch):
-    @cache
-    def weight():
-        return np.load("w.npy")
-
-    def detect(y, h, noise_variance):
-        import lazily_imported
-
-        return weight() * lazily_imported.SCALE * y
-
-    def version():
-        return plugin_from_object(detect).serving(Link(2, 2)).version
-
-    monkeypatch.syspath_prepend(Path.cwd())
-    write("lazily_imported.py", "SCALE = 1")
-    np.save("w.npy", 1.0)
-    versions = [version()]
-    assert version() == versions[0] != plugin_from_object(detect).version
-    np.save("w.npy", 2.0)
-    versions.append(version())  # It still runs on the old weight.
-    weight.cache_clear()
-    versions.append(version())
-    write("lazily_imported.py", "SCALE = 2")
-    assert len({*versions, version()}) == 4
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_a_torchscript_network_is_known_by_its_weights():
-    def version(weight):
-        network.weight.data[:] = weight
-        network.save("network.pt")
-        loaded = torch.jit.load("network.pt")
-        return plugin_from_object(lambda y, h, v: loaded(y)).version
-
-    network = torch.jit.trace(torch.nn.PReLU(), torch.ones(1))
-    assert version(1.0) == version(1.0) != version(2.0)
-
-
 def test_a_file_keeps_its_name_unless_that_hides_a_library():
     source = "def detect(y, h, v): return y"
     for stem, module in ("mine", "mine"), ("numpy", "_plugin_numpy"), ("json", "_plugin_json"):
@@ -197,10 +161,12 @@ def test_a_file_keeps_its_name_unless_that_hides_a_library():
         assert list(plugin.modules.files) == [module]
 
 
-def test_a_function_is_known_by_all_that_it_can_reach():
+def test_a_function_is_known_by_its_source_its_helpers_and_its_weights():
     def version(source, **values):
         scope = {"__name__": "__main__", "np": np, **values}
-        exec(source, scope)
+        name = f"<cell {len(linecache.cache)}>"  # As in a notebook.
+        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+        exec(compile(source, name, "exec"), scope)
         return plugin_from_object(scope["detect"]).version
 
     uses_helper = "def detect(y, h, v): return helper(y)\ndef helper(y): return y * "
@@ -309,9 +275,22 @@ def test_a_bad_plugin_is_refused_before_any_work(cli, source, argument, message)
     assert not Path("results/detection").exists()
 
 
-def test_a_plugin_that_fails_later_is_reported_with_its_frames():
-    def fragile(y, h, noise_variance):
-        return y[:, :3] * (np.nan if len(y) > 10 else 1)
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("y * np.nan", "returned NaN"), ("sys.exit()", r"raised SystemExit \(.*mine.py, line 3\)")],
+)
+def test_a_fault_in_mid_run_is_one_line_that_names_its_point(cli, fault, message):
+    body = f"return {fault} if len(y) > 300 and v[0] < 0.02 else y"
+    write("mine.py", f"import sys, numpy as np\ndef detect(y, h, v):\n {body}")
+    result = cli("detect", "zf", "mine.py:detect", "--snr", "0,10,20", "--frames", 50_000)
+    assert result.exit_code == 1
+    assert re.search(f"error: At 20 dB, detector 'mine.py:detect' {message}.*\n$", result.stderr)
 
-    with pytest.raises(mimo.RunError, match=r"(?s)trials \[0, .*returned NaN.*in the detector"):
-        errors(fragile)
+
+def test_a_point_at_which_a_plugin_always_fails_is_refused_before_any_work():
+    def fragile(y, h, noise_variance):
+        return y[:, :3] * (np.nan if 0.05 < noise_variance[0] < 0.5 else 1)
+
+    with pytest.raises(mimo.SpecError, match="At 10 dB, detector 'fragile' returned NaN"):
+        errors(fragile, snr="0,10,20")
+    assert not Path("results/detection").exists()

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 
 import mimo
 from mimo.batch.placement import Placement
+from mimo.detection.classical.linear import ZeroForcing
 from mimo.detection.reception import Shared
+from mimo.link.sampler import Sampler
 from mimo.studies.detection import curves as detection_curves
 from mimo.studies.framework import gpus
 
@@ -188,3 +191,19 @@ mimo.detect(["zf", "ep", "ml"], snr=5, frames=10, backend="inline", gpu=False)
 sys.exit("torch" in sys.modules or "ray" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_the_time_per_vector_leaves_out_start_up(monkeypatch):
+    def slow_at_first(function):
+        pause = [0.5]
+
+        def call(*arguments):
+            time.sleep(pause.pop() if pause else 0)
+            return function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(Sampler, "draw_block", slow_at_first(Sampler.draw_block))
+    monkeypatch.setattr(ZeroForcing, "decide", slow_at_first(ZeroForcing.decide))
+    (row,) = mimo.detect("zf", snr=10, frames=10, backend="inline", gpu=False)
+    assert row["us_per_vector"] * 10 < 0.1e6

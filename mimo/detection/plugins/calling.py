@@ -1,0 +1,154 @@
+"""Building a user's detector for a link, and calling it with what its signature asks for."""
+
+import copy
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.detection.plugins.conventions import (
+    Misfit,
+    noise_measure,
+    read_estimates,
+    to_real_model,
+)
+from mimo.kernels.arrays import to_host
+from mimo.link.spec import Link
+from mimo.stats.draws import block_rng
+
+if TYPE_CHECKING:
+    from mimo.detection.plugins.plugin import Plugin
+
+OFFERED = ("constellation", "link", "device", "rng")
+_NAMED_NOISE = ("noise_variance", "noise_std", "snr_db", "snr_linear")
+
+
+class Built:
+    """A plug-in that is set up for one link and one device.
+
+    Attributes:
+        takes_rng: Whether it asked for random numbers.
+    """
+
+    def __init__(self, plugin: "Plugin", link: Link, device: str | None) -> None:
+        self.link, self._modules = link, plugin.modules
+        self._convert: Callable[[NDArray[Any]], Any] = np.asarray
+        self._mode: Callable[[], AbstractContextManager[Any]] = nullcontext
+        place: AbstractContextManager[Any] = nullcontext()
+        if plugin.takes_tensors:
+            from mimo.detection.tensors import on_device, repeatable, single_precision
+
+            self._convert, self._mode = single_precision(device), partial(repeatable, device)
+            place = on_device(device)
+        # One generator serves for good, since a constructor may keep it. Each call seeds it anew.
+        self._rng = block_rng(0, link.key, stream="constructor")
+
+        with self._modules.running(), place:
+            function, given = unwrap(plugin.load())
+            given |= plugin.keywords
+            declared = given.pop("real_model", getattr(function, "real_model", False))
+            names = set(parameters(function))
+            if inspect.isclass(function):
+                function = function(**self._extras(function, declared, device) | given)
+                declared, given = declared or getattr(function, "real_model", False), {}
+            elif is_network(function):
+                function = copy.deepcopy(function)
+            if is_network(function):
+                function = function.to(device or "cpu").eval()
+        self._function, self._is_stacked = function, bool(declared) and link.parts == 2
+        self._keywords = self._extras(function, declared, device) | given
+        self.takes_rng = "rng" in {*names, *parameters(function)} - given.keys()
+
+        every = [name for name in parameters(function, by_name=False) if name not in self._keywords]
+        first, second, third = [*every, "", "", ""][:3]
+        self._is_h_first = first.lower() in ("h", "channel") and second.lower() in ("y", "received")
+        by_name = parameters(function).keys() & _NAMED_NOISE  # They may be keyword-only.
+        self._third = None if third in by_name else noise_measure(third)
+        self._later = {name: noise_measure(name) for name in every[2:] if name in by_name}
+
+    def _extras(self, target: Any, real_model: bool, device: str | None) -> dict[str, Any]:
+        alphabet = self.link.constellation
+        points = alphabet.points.astype(float if self.link.parts == 1 else complex)
+        if real_model:
+            points = np.array(alphabet.levels) / alphabet.amplitude
+        values = self._convert(points), self.link, device or "cpu", self._rng
+        wanted = parameters(target)
+        return {name: value for name, value in zip(OFFERED, values, strict=True) if name in wanted}
+
+    def __call__(
+        self,
+        y: NDArray[Any],
+        h: NDArray[Any],
+        variance: NDArray[Any],
+        snr_db: float,
+        rng: np.random.Generator,
+    ) -> NDArray[Any]:
+        """Return its estimates of the unit-energy symbols, shape (batch, tx)."""
+
+        def convert(values: NDArray[Any]) -> Any:
+            return self._convert(np.ascontiguousarray(values))
+
+        if self._is_stacked:
+            y, h, variance = to_real_model(y, h, variance, self.link)
+        arguments = [h, y] if self._is_h_first else [y, h]
+        arguments += [self._third(variance, snr_db)] if self._third else []
+        noise = {name: convert(measure(variance, snr_db)) for name, measure in self._later.items()}
+        self._rng.bit_generator.state = rng.bit_generator.state
+        with self._modules.running(), self._mode():
+            result = self._function(*map(convert, arguments), **noise, **self._keywords)
+        if isinstance(result, list):
+            result = np.array([to_host(row) for row in result])
+        if not (hasattr(result, "__array__") and hasattr(result, "shape")):
+            raise Misfit(f"returned a {type(result).__name__}, not an array of shape (batch, tx)")
+        return read_estimates(np.asarray(to_host(result)), self.link, len(y), self._is_stacked)
+
+
+def require_finite(estimates: NDArray[Any]) -> NDArray[Any]:
+    """Return the estimates, if each is near some symbol."""
+    if not np.isfinite(estimates).all():
+        raise Misfit("returned NaN or infinity, which is near no symbol")
+    return estimates
+
+
+def unwrap(target: Any) -> tuple[Any, dict[str, Any]]:
+    """Take the keywords off a `partial`, so that a class or a network within it is seen."""
+    if isinstance(target, partial) and not target.args:
+        declared = {"real_model": True} if getattr(target, "real_model", False) else {}
+        return target.func, declared | target.keywords
+    return target, {}
+
+
+def is_network(target: Any) -> bool:
+    """Whether it is a `torch.nn.Module`, or a class of them."""
+    kind = target if inspect.isclass(target) else type(target)
+    return "torch" in sys.modules and issubclass(kind, sys.modules["torch"].nn.Module)
+
+
+def parameters(target: Any, by_name: bool = True) -> Mapping[str, inspect.Parameter]:
+    """A callable's parameters, by default only those that can be given by name."""
+    is_instance = is_network(target) and not inspect.isclass(target)
+    try:
+        every = inspect.signature(target.forward if is_instance else target).parameters
+    except ValueError:  # Compiled functions have no signature.
+        return {}
+    return {n: p for n, p in every.items() if not (by_name and p.kind is p.POSITIONAL_ONLY)}
+
+
+def explain(error: BaseException) -> str:
+    """Give an error in one line, with the deepest place in the user's own code."""
+    text = f"{type(error).__name__}: {error}".rstrip(". :")
+    frames = traceback.walk_tb(error.__traceback__)
+    theirs = [
+        (frame.f_code.co_filename, line)
+        for frame, line in frames
+        if "site-packages" not in frame.f_code.co_filename
+        and frame.f_globals.get("__name__", "").partition(".")[0]
+        not in {"mimo", *sys.stdlib_module_names}
+    ]
+    return "{} ({}, line {}).".format(text, *theirs[-1]) if theirs else f"{text}."

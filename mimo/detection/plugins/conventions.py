@@ -1,0 +1,147 @@
+"""Other libraries' conventions: how a detector is told of the noise, and what it may return.
+
+Scored as it stands, a good detector that follows other conventions looks like a bad one.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.link.spec import Link
+
+NoiseMeasure = Callable[[NDArray[Any], float], NDArray[Any]]  # From the variance and the SNR in dB.
+
+_SQUARED = r"var|pow|_?sq$|square|(sigma|std|sig)_?[a-z]*_?2"
+_MEASURES: dict[str, NoiseMeasure | None] = {
+    r"snr_?(in_)?db": lambda variance, snr_db: np.full_like(variance, snr_db),
+    r"snr_?(lin|ratio)": lambda variance, snr_db: np.full_like(variance, 10 ** (snr_db / 10)),
+    r"si?nr|e[bs]_?n[0o]|^rho$|_dbm?$|^inv|_inv|precision|^log_": None,
+    rf"{_SQUARED}|^n_?[0o]$": lambda variance, _: variance,
+    r"sigma|std|deviation|^sig$|(^|_)sd($|_)|rms|σ": lambda variance, _: np.sqrt(variance),  # noqa: RUF001
+}
+
+
+class Misfit(ValueError):
+    """A detector does not follow the conventions. The message goes on from its name."""
+
+
+def noise_measure(parameter: str) -> NoiseMeasure:
+    """What the parameter of this name is given. Unless its name says otherwise, the variance.
+
+    Example:
+        >>> names = "noise_sigma", "sigma2", "SNR_dB", "v"
+        >>> [noise_measure(name)(np.array(0.25), 6.0).item() for name in names]
+        [0.5, 0.25, 6.0, 0.25]
+    """
+    for pattern, measure in _MEASURES.items():
+        if re.search(pattern, parameter.lower()):
+            if measure is None:
+                raise Misfit(
+                    f"has a parameter '{parameter}', whose name leaves open what it should be "
+                    "given. Call it noise_variance, noise_std, snr_db or snr_linear"
+                )
+            return measure
+    return lambda variance, _: variance
+
+
+def to_real_model(
+    y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any], link: Link
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Stack real parts above imaginary ones. BPSK has no imaginary parts to find."""
+    blocks = np.block([[h.real, -h.imag], [h.imag, h.real]])[..., : link.dimensions]
+    return np.concatenate([y.real, y.imag], axis=1), blocks, variance / 2
+
+
+def read_estimates(result: NDArray[Any], link: Link, count: int, real_model: bool) -> NDArray[Any]:
+    """Return a detector's result as symbols, shape (count, tx), or say what else it is."""
+    stacked = real_model and link.dimensions > link.tx
+    shape, axis = (count, link.dimensions if stacked else link.tx), "2 tx" if stacked else "tx"
+    if result.shape not in (shape, (*shape, 1)):
+        raise Misfit(
+            f"returned shape {result.shape}, not (batch, {axis}) = {shape}"
+            + _explain_shape(result, link, count)
+        )
+    kinds = "if" if stacked else "ifc" if link.modulation == "bpsk" else "c"
+    if result.dtype.kind not in kinds:
+        are_numbers = result.dtype.kind in "biuf" and _are_indices(result)
+        raise Misfit(
+            f"returned {result.dtype} values, not estimates of "
+            f"{'the real and imaginary parts of ' * stacked}{link.modulation} symbols"
+            + (f". {_INDICES}" if are_numbers else "")
+        )
+    result = result.reshape(shape)
+    if not stacked:
+        return result
+    with np.errstate(invalid="ignore"):
+        return np.asarray(result[:, : link.tx] + 1j * result[:, link.tx :])
+
+
+_INDICES = (
+    "They look like bits or the numbers of symbols. Take a parameter `constellation`, and return "
+    "the symbols themselves, as in constellation[numbers]"
+)
+
+
+def _explain_shape(result: NDArray[Any], link: Link, count: int) -> str:
+    if result.shape[:1] != (count,) or result.dtype.kind == "c":
+        return ""
+    width, constellation = result.size // count, link.constellation
+    is_binary = np.isin(result, (0, 1)).all()
+    if width == 2 * link.tx == link.dimensions and not is_binary:
+        return (
+            ". If those are real and imaginary parts, declare the real model with the attribute "
+            "`real_model = True`, or the setting file.py:name:real_model=true"
+        )
+    if width in (link.bits, link.tx * 2**constellation.bits, link.dimensions * constellation.size):
+        return (
+            ". That fits bits, their log-likelihood ratios or the probabilities of symbols. "
+            "Return the symbols themselves, which a parameter `constellation` is given"
+        )
+    return ""
+
+
+def _are_indices(values: NDArray[Any]) -> bool:
+    """Whether they are whole, not negative and not all the same, as no constellation is."""
+    return bool((values >= 0).all() and (values % 1 == 0).all() and values.min() < values.max())
+
+
+def require_unit_symbols(estimates: NDArray[Any], sent: NDArray[Any], link: Link) -> None:
+    """Refuse estimates of frames without noise that are right but for a convention.
+
+    Estimates that no convention explains pass, however bad they are.
+    """
+    constellation = link.constellation
+    amplitude, is_multilevel = constellation.amplitude, constellation.size > 2
+    parts = np.stack([estimates.real, estimates.imag][: constellation.components])
+
+    def is_right(read: NDArray[Any]) -> bool:
+        """Within a quarter of the way to a boundary, for most symbols."""
+        return bool(np.mean(np.abs(read - sent) * amplitude < 0.25) > 0.7)
+
+    if _are_indices(parts):
+        raise Misfit(f"returned only whole numbers from 0 up. {_INDICES}")
+    agreement = np.mean((parts[0] > 0.5) == (sent.real > 0))
+    if parts.min() >= 0 and parts.max() <= 1 and abs(agreement - 0.5) > 0.3:
+        raise Misfit(
+            "returned values from 0 to 1, which look like the probabilities of bits. Return "
+            "estimates of the symbols, such as 2p - 1 where p is the probability of +1"
+        )
+    are_levels = np.isin(parts.round(4), constellation.levels).all() and parts.min() < parts.max()
+    if is_multilevel and (are_levels or is_right(estimates / amplitude)):
+        raise Misfit(
+            f"returned symbols on the levels 1, 3 and so on, but here y = hx + n holds for symbols "
+            f"of unit energy. With a = link.constellation.amplitude ({amplitude:.4g}), divide its "
+            "result by a. If it searches those levels, also give it h / a in place of h"
+        )
+    if is_multilevel and is_right(estimates * amplitude):
+        raise Misfit(
+            f"returned symbols that are {amplitude:.4g} times too small. h is already for symbols "
+            "of unit energy, so do not normalise the result again"
+        )
+    if constellation.components == 2 and is_right(estimates.conj()):
+        raise Misfit("returned the conjugates of the symbols. The model is y = hx + n")
+    if constellation.components == 2 and is_right(1j * estimates.conj()):
+        raise Misfit("returned the symbols with their real and imaginary parts exchanged")

@@ -1,0 +1,89 @@
+"""Letting later steps of a study file use every model of a swept training, not just the last."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from mimo.studies.framework.arguments import as_list
+from mimo.studies.framework.study_steps import Step
+
+TRAIN = "detnet train"
+LONGEST_NAME = 100
+
+Members = dict[str, dict[str, Any]]  # By each model's own name, the swept values that made it.
+
+
+def name_swept_models(steps: list[Step]) -> list[Step]:
+    """Where one step gives a name to several models, and a later one uses it, tell them apart.
+
+    With `name = "net"` and `layers = [5, 10]` they become net-layers-5 and net-layers-10. A step
+    that tests "net" then runs for each of them, and one that shows it shows both.
+    """
+    sweeps: dict[tuple[int, str], list[Step]] = defaultdict(list)
+    for step in steps:
+        if step.command == TRAIN:
+            sweeps[step.number, _name(step)].append(step)
+    named: list[Step] = []
+    meanings: dict[str, Members] = {}
+    own_names: dict[int, str] = {}
+    for step in steps:
+        if step.command != TRAIN:
+            named += _spell_out(step, meanings)
+            continue
+        name = _name(step)
+        if step is (sweep := sweeps[step.number, name])[0]:
+            is_used = any(name in _used(each) for each in steps if each.number > step.number)
+            meanings[name] = _members(name, sweep) if is_used else {}
+            own_names |= dict(zip(map(id, sweep), meanings[name], strict=False))
+        own = {"name": own_names[id(step)]} if id(step) in own_names else {}
+        named.append(replace(step, arguments={**step.arguments, **own}))
+    return named
+
+
+def _name(step: Step) -> str:
+    return str(step.arguments.get("name") or f"detnet-{step.arguments.get('preset', 'shared')}")
+
+
+def _used(step: Step) -> list[Any]:
+    return as_list(step.arguments.get("detectors") or step.arguments.get("curves") or [])
+
+
+def _members(name: str, sweep: list[Step]) -> Members:
+    first = sweep[0].arguments
+    keys = [key for key in first if any(step.arguments[key] != first[key] for step in sweep)]
+    values = [{key: step.arguments[key] for key in keys} for step in sweep if keys]
+    words = ("-".join(f"{key}-{value}" for key, value in each.items()) for each in values)
+    names = [name + re.sub(r"[^\w-]+", "_", f"-{each}") for each in words]
+    if len(set(names)) < len(names) or any(len(each) > LONGEST_NAME for each in names):
+        names = [f"{name}-{number}" for number, _ in enumerate(values, 1)]
+    return dict(zip(names, values, strict=True))
+
+
+def _spell_out(step: Step, meanings: dict[str, Members]) -> Iterator[Step]:
+    swept = [name for name, members in meanings.items() if members and name in _used(step)]
+    others = [each for each in _used(step) if each not in swept]
+    if not swept:
+        yield step
+    elif "detectors" in step.arguments:
+        # Each model has a run to itself, since it may bring its own link.
+        for name in swept:
+            for model in _fitting(meanings[name], step):
+                yield replace(step, arguments={**step.arguments, "detectors": [model, *others]})
+    else:
+        groups = (meanings[each] if each in swept else [each] for each in _used(step))
+        curves = [name for group in groups for name in group]
+        yield replace(step, arguments={**step.arguments, "curves": curves})
+
+
+def _fitting(members: Members, step: Step) -> list[str]:
+    """Where both steps set the size of the link, the models that were trained for this one."""
+    size = {key: step.arguments.get(key) for key in ("tx", "rx", "modulation")}
+    given = {key: value for key, value in size.items() if value is not None}
+    fitting = [
+        name
+        for name, values in members.items()
+        if all(values.get(key, value) == value for key, value in given.items())
+    ]
+    return fitting or list(members)
