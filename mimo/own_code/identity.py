@@ -118,13 +118,17 @@ def settings_of(target: Any) -> dict[str, Any]:
         return _plain(held)
     if inspect.isclass(target) or hasattr(target, "__wrapped__"):
         return {}
-    attributes = _attributes(target)
+    if type(target).__module__.startswith("torch."):  # A scripted or compiled network.
+        return {}
     with suppress(ValueError):  # A compiled class has no signature.
         asked = inspect.signature(type(target)).parameters
         # Where the constructor's values are kept under their names, the others are derived.
         if all(hasattr(target, name) for name in asked):
             return _plain({name: getattr(target, name) for name in asked})
-    return _plain({name.lstrip("_"): value for name, value in attributes.items()})
+    found = _plain({name.lstrip("_"): value for name, value in _attributes(target).items()})
+    if not found and (torch := sys.modules.get("torch")) and isinstance(target, torch.nn.Module):
+        return {"parameters": sum(each.numel() for each in target.parameters())}
+    return found
 
 
 def _attributes(target: Any) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import mimo
 
@@ -65,6 +67,31 @@ def test_the_members_of_a_sweep_are_separate_curves(make, name):
     loaded = mimo.load("results", name)
     assert dict(zip(loaded.curve, loaded.ber, strict=True)) == rates
     assert mimo.load(load=10).ber.tolist() == [rates[f"{name}(load=10)"]]
+
+
+def test_networks_that_keep_no_setting_are_told_apart_by_their_size():
+    class Deep(torch.nn.Module):
+        def __init__(self, layers):
+            super().__init__()
+            self.gains = torch.nn.Parameter(torch.ones(layers))
+
+        def forward(self, y, h, noise_variance):
+            return self.gains.prod() * y
+
+    for layers in 2, 3:
+        mimo.detect(Deep(layers), **RUN)
+    assert mimo.load().curve.tolist() == ["Deep(parameters=2)", "Deep(parameters=3)"]
+
+
+def test_a_folder_from_before_labels_shows_the_version_that_it_names():
+    for detector in lmmse, lambda y, h, v: -lmmse(y, h, v):
+        mimo.detect({"mine": detector}, **RUN)
+    shutil.rmtree("results/labels")
+    assert (mimo.load().ber > 0.5).tolist() == [True]
+    first = mimo.load(all_versions=True).query("not newest").curve_id.item()
+    Path("results/versions").mkdir()
+    Path("results/versions/a15f435524dcf7b8.txt").write_text(f"{first}\n")
+    assert mimo.load().curve_id.tolist() == [first]
 
 
 def test_a_sweep_under_one_label_keeps_its_members():
