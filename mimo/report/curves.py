@@ -62,7 +62,8 @@ class Curve:
         if self.table == DETECTION.name:
             settings = json.loads(traits.pop("settings"))
             # A plug-in's `detector` is whatever it was called in the run that stored its first row.
-            traits["detector"] = "" if traits["version"] else traits["detector"]
+            if re.fullmatch("[0-9a-f]{16}", traits["version"]):
+                del traits["detector"]
         blank = dict.fromkeys(VERSION_TRAITS)
         return repr((traits | blank, settings | blank))
 
