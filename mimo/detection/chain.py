@@ -14,6 +14,7 @@ from mimo.detection import algebra
 from mimo.detection.detector import Decide, Decision, Detector
 from mimo.detection.reception import Reception, Shared, shape_of
 from mimo.kernels.arrays import Array, namespace, to_host
+from mimo.kernels.devices import fitting
 from mimo.link.antennas import Antennas, at_antennas
 from mimo.link.sampler import GROUP, Draw, Sampler, block_size
 from mimo.link.spec import Link
@@ -23,6 +24,7 @@ _GPU_ENTRIES = 2**24  # Of the channels in one batch on a GPU: 128 MiB for each 
 # With few antennas that would be millions of frames: too many for CUDA's batched factorisations,
 # and for the activations of a user's network.
 _GPU_BLOCKS = 16
+_GPU_BYTES = 8 * 16 * 4  # Free for each entry: doubles, in 16 arrays, in 4 tasks that share a card.
 
 DetectorSnr = tuple[str, float]  # A detector's key, and an SNR in dB.
 
@@ -144,6 +146,7 @@ class Chain:
         # Cutting only at whole SIMD groups gives each frame the same instructions every time.
         unit = size if any(detector.needs_whole_blocks for detector in detectors) else GROUP
         takes_rng = any(detector.takes_rng for detector in detectors)  # It is seeded by block.
+        entries = fitting(self.device, _GPU_BYTES, _GPU_ENTRIES) if self.device else 0
         pending: list[_Batch] = []
         for block, part in blocks(trials, size):
             started = perf_counter()
@@ -159,8 +162,8 @@ class Chain:
             start, stop = part.start // unit * unit, math.ceil(part.stop / unit) * unit
             pending.append(_cut(_Batch(draw, antennas, rng, part, seconds), start, min(stop, size)))
             is_last = (block + 1) * size >= trials.stop
-            is_full = len(pending) >= min(_GPU_ENTRIES / draw.channel.size, _GPU_BLOCKS)
-            if not self.device or takes_rng or is_last or is_full:
+            is_full = len(pending) >= min(entries / draw.channel.size, _GPU_BLOCKS)
+            if takes_rng or is_last or is_full:
                 yield _join(pending)
                 pending = []
 

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mimo.batch.job import Point, Row
@@ -19,12 +19,13 @@ from mimo.stats.draws import fingerprint
 from mimo.stats.stopping import StopRule
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.detection.detectors import Trained, resolve_detectors
+from mimo.studies.detection.devices import gpu_detectors
 from mimo.studies.detection.links import LinkFlags, resolve_link
 from mimo.studies.detection.versions import versioned
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
-from mimo.studies.framework.gpus import uses_gpu
+from mimo.studies.framework.gpus import or_on_cpu
 from mimo.studies.framework.repeats import repeating
-from mimo.studies.framework.study import active_engine, study
+from mimo.studies.framework.study import study
 from mimo.tables.detection import DETECTION, detection_rates
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ def detect(
         precision: Stop a point once FER and BER are known to within this fraction, such as 0.1.
         held_out: Draw only from the last fifth of --channels, which training never sees. A model
             that was trained on that file implies it.
-        gpu: Ask a cluster for GPU tasks, or with --no-gpu stay on the CPU. A local GPU is used
+        gpu: Ask a cluster for GPU tasks, or with --no-gpu stay on the CPU. A local GPU is tried
             without a flag.
         seed: Chooses the draws.
     """
@@ -130,18 +131,17 @@ def detect(
     link = _choose_link(given, held_out, options)
     snr_db = parse_snr(snr or link.default_snr, link.path_loss_db)
     ready = {label: _ready(label, each, link, snr_db) for label, each in given.items()}
-    able = {label: detector for label, detector in ready.items() if detector.runs_on_gpu}
-    if gpu and not able:
-        raise SpecError(f"None of {', '.join(ready)} can run on a GPU. Drop --gpu.")
-    on_gpu = able if able and uses_gpu(gpu, active_engine().placement) else {}
+    on_gpu = gpu_detectors(ready, link, snr_db[0], gpu)
     on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
 
     rule = StopRule(frames, errors, precision)
-    rows: list[Row] = []
-    for group, gpus in ((on_gpu, GPU_SHARE), (on_cpu, 0)):
-        if group:
-            job = DetectionJob(group, link, snr_db, seed, gpus)
-            rows += measure_curves(job, rule, detection_rates)
+
+    def measure(group: Mapping[str, Detector], uses_gpu: bool) -> list[Row]:
+        job = DetectionJob(group, link, snr_db, seed, GPU_SHARE if uses_gpu else 0)
+        return list(measure_curves(job, rule, detection_rates)) if group else []
+
+    rows = or_on_cpu(partial(measure, on_gpu), bool(on_gpu), "Detection", gpu)
+    rows += measure(on_cpu, False)
     rows.sort(key=lambda row: list(ready).index(row["curve"]))
     return _present(rows, link, ready, rule)
 
