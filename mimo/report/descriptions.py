@@ -71,7 +71,7 @@ def caveats(curves: Iterable[Curve]) -> list[str]:
 def _caveats(curve: Curve) -> Iterator[str]:
     entry = entry_named(curve.label)
     if entry and not entry.checked and str(entry.code) == curve.traits.get("generator"):
-        yield f"{curve.label} is {entry.code}, {entry.provenance}."
+        yield entry.caveat(curve.label)
     if _is_own_variant(curve):
         yield f"{curve.label} is our own variant of DetNet, with weights shared between antennas."
     if bounded := bounded_frames(curve):

@@ -1,4 +1,4 @@
-"""Named codes from the literature, each with the provenance of its generator."""
+"""Named codes, each with the provenance of its generator."""
 
 import csv
 from collections.abc import Iterator, Mapping
@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from mimo.sttc.code import Code
+from mimo.sttc.design.symmetry import equivalent
 
 PROVENANCE = {
     "paper": "microsimulation paper",
     "textbook": "textbook code (Cho et al. 2010)",
     "recalled": "recalled by a model, not checked against print",
+    "found": "found by mimo sttc search (jobs/code-search.toml)",
+    "withdrawn": "recalled by a model, and catastrophic, so it cannot be the published code",
 }
 
 
@@ -23,22 +26,42 @@ class Entry:
     provenance: str
     checked: bool
 
+    @property
+    def twins(self) -> list[str]:
+        """The other names that the catalogue has for this code, up to a symmetry."""
+        return [entry.name for entry in entries_like(self.code) if entry is not self]
+
+    def caveat(self, label: str) -> str:
+        """What to say of an unchecked entry, wherever it is named."""
+        twins = (f" As recalled, it is the same code as {twin}." for twin in self.twins)
+        return f"{label} is {self.code}, {self.provenance}.{''.join(twins)}"
+
 
 def _entry(name: str, psk: str, generator: str, source: str) -> Entry:
     rows = tuple(tuple(map(int, row.split())) for row in generator.strip("[]").split(";"))
-    return Entry(name, Code(rows, int(psk)), PROVENANCE[source], source != "recalled")
+    checked = source not in ("recalled", "withdrawn")
+    return Entry(name, Code(rows, int(psk)), PROVENANCE[source], checked)
 
 
 _LINES = files("mimo.sttc").joinpath("catalogue.csv").read_text(encoding="utf-8").splitlines()
-CATALOGUE = {row["name"]: _entry(**row) for row in csv.DictReader(_LINES)}
+# Withdrawn names are refused as input, but stored curves still carry them and need their caveat.
+_NAMED = {row["name"]: _entry(**row) for row in csv.DictReader(_LINES)}
+CATALOGUE = {
+    name: entry for name, entry in _NAMED.items() if entry.provenance != PROVENANCE["withdrawn"]
+}
+
+
+def entries_like(code: Code) -> list[Entry]:
+    """Return the entries that are this code, up to a symmetry."""
+    return [entry for entry in CATALOGUE.values() if equivalent(code, entry.code)]
 
 
 def entries_of_size(psk: int, tx: int, states: int) -> list[Entry]:
     """Return the catalogue's codes of one size.
 
     Example:
-        >>> [entry.name for entry in entries_of_size(psk=4, tx=2, states=64)]
-        ['chen-trace-64']
+        >>> entries_of_size(psk=4, tx=2, states=64)[0].name
+        'chen-trace-64'
     """
     return [
         entry
@@ -50,11 +73,11 @@ def entries_of_size(psk: int, tx: int, states: int) -> list[Entry]:
 def entry_named(text: str) -> Entry | None:
     """Look a name up, whatever its case and whichever dash, underscore or space joins its words."""
     words = "".join(letter if letter.isalnum() else " " for letter in text.casefold()).split()
-    return CATALOGUE.get("-".join(words))
+    return _NAMED.get("-".join(words))
 
 
 def provenance_notes(codes: Mapping[str, Code]) -> Iterator[str]:
     """Warn of each labelled code that is an unchecked entry of the catalogue."""
     for label, code in codes.items():
         if (entry := entry_named(label)) and entry.code == code and not entry.checked:
-            yield f"{label} is {code}, {entry.provenance}."
+            yield entry.caveat(label)

@@ -7,7 +7,8 @@ from typing import Any
 
 from mimo.errors import SpecError
 from mimo.sttc.catalogue import CATALOGUE, entry_named
-from mimo.sttc.code import PSK_NAMES, Code, bits_per_symbol
+from mimo.sttc.code import PSK_NAMES, Code, Matrix, bits_per_symbol
+from mimo.sttc.trellis import code_of_table
 
 SPELLINGS = "a catalogue name (tarokh-4), a matrix in quotes ('[0 0 2 1; 2 1 0 0]') or 0021/2100"
 
@@ -31,14 +32,18 @@ def parse_code(code: object, psk: int | None = None) -> Code:
 
     Args:
         code: A catalogue name, a matrix as pasted from MATLAB, NumPy, LaTeX or a PDF, Vucetic's
-            sequences (a list per input bit, a tuple per delay), or digits such as 2013/2201.
-        psk: The PSK order. Names and sequences bring their own; a matrix is QPSK by default.
+            sequences (a list per input bit, a tuple per delay), digits such as 2013/2201, octal
+            polynomials for BPSK, or a trellis table (a row per state, an entry per input).
+        psk: The PSK order. Names, sequences and tables bring their own, and so does octal that
+            is marked with 0o. A matrix is QPSK by default.
 
     Example:
         >>> {str(parse_code(text)) for text in ("baro-4", "2013/2201", "[2,0,1,3; 2,2,0,1]")}
         {'[2 0 1 3; 2 2 0 1]'}
         >>> print(parse_code("[(2,2),(1,0)]; [(0,2),(3,1)]"))
         [2 0 1 3; 2 2 0 1]
+        >>> print(parse_code("[15; 17]", psk=2))
+        [1 1 0 1; 1 1 1 1]
     """
     if psk is not None:
         bits_per_symbol(psk)
@@ -63,7 +68,7 @@ def _from_array(rows: Any, psk: int) -> Code:
         raise SpecError(
             f"{rows!r} is not a generator. Give a row of numbers per antenna, or text: {SPELLINGS}."
         ) from None
-    return Code(matrix, psk)
+    return _from_matrix(matrix, _polynomials([list(map(str, row)) for row in matrix]), psk)
 
 
 def _from_text(typed: str, psk: int) -> Code:
@@ -74,6 +79,11 @@ def _from_text(typed: str, psk: int) -> Code:
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":  # cmd.exe passes quotes on.
         text = text[1:-1].strip()
     if entry := entry_named(text):
+        if entry.name not in CATALOGUE:
+            raise SpecError(
+                f"{entry.name} is no longer in the catalogue. It was {entry.provenance}. To use "
+                f"that generator anyway, give '{entry.code.as_sequences}' in place of the name."
+            )
         return entry.code
     if text[:1].isalpha():
         close = difflib.get_close_matches(text.casefold(), CATALOGUE)
@@ -89,12 +99,65 @@ def _from_text(typed: str, psk: int) -> Code:
     if _SEQUENCE.search(text):
         return _from_sequences(text, typed)
     text, transposed = _TRANSPOSE.subn("", text)
-    rows = [_numbers(row, typed) for row in _rows(text)]
+    lines = _rows(text)
+    if not lines:
+        raise SpecError(f"{_quote(typed)} holds no generator. Give {SPELLINGS}.")
+    words = [_words(line) for line in lines]
+    polynomials = _polynomials(words)
+    if polynomials and all(word.startswith("0o") for word in polynomials):
+        return _from_octal(polynomials)
+    if _is_table(words):
+        return code_of_table([[tuple(map(int, word)) for word in row] for row in words])
+    rows = [_numbers(line, typed) for line in lines]
     if transposed and len({len(row) for row in rows}) == 1:
         rows = list(zip(*rows, strict=True))
-    if not rows:
-        raise SpecError(f"{_quote(typed)} holds no generator. Give {SPELLINGS}.")
-    return Code(tuple(rows), psk)
+    return _from_matrix(tuple(rows), polynomials, psk, is_digits="/" in text or text.isdigit())
+
+
+def _from_matrix(rows: Matrix, polynomials: list[str], psk: int, is_digits: bool = False) -> Code:
+    """Read symbols, unless this is a BPSK code whose numbers can only be octal polynomials."""
+    if psk == 2 and polynomials and not is_digits:
+        if set("".join(polynomials)) <= {"0", "1"}:
+            raise SpecError(
+                f"The numbers {', '.join(polynomials)} may be bits or octal. Write "
+                f"{'/'.join(polynomials)} for bits, or "
+                f"{_marked(polynomials)} for octal."
+            )
+        return _from_octal(polynomials)
+    try:
+        return Code(rows, psk)
+    except SpecError as error:
+        if not polynomials or max(map(len, polynomials)) > 3:  # More would be over 256 states.
+            raise
+        raise SpecError(
+            f"If these are the octal polynomials of a BPSK code, write {_marked(polynomials)}. "
+            f"Otherwise: {error}"
+        ) from None
+
+
+def _polynomials(words: list[list[str]]) -> list[str]:
+    """Return the numbers of one row or one column, if they can be octal and are not single bits."""
+    flat = [word for row in words for word in row]
+    is_vector = len(words) == 1 or len(flat) == len(words)
+    is_octal = all(re.fullmatch("(0o)?0*[1-7][0-7]{0,20}", word) for word in flat)
+    return flat if is_vector and is_octal and set(flat) != {"1"} else []
+
+
+def _marked(polynomials: list[str]) -> str:
+    return "/".join(f"0o{word}" for word in polynomials)
+
+
+def _from_octal(polynomials: list[str]) -> Code:
+    """The top bit of the largest polynomial is the current input, as in MATLAB's poly2trellis."""
+    values = [int(word, 8) for word in polynomials]
+    places = reversed(range(max(values).bit_length()))
+    return Code.from_sequences([[[value >> place & 1 for value in values] for place in places]])
+
+
+def _is_table(words: list[list[str]]) -> bool:
+    """No symbol has two digits, so a grid of such numbers is no generator."""
+    is_grid = len(words) > 1 and len(words[0]) > 1
+    return is_grid and all(re.fullmatch("[0-9]{2,}", word) for row in words for word in row)
 
 
 def _rows(text: str) -> list[str]:
@@ -107,8 +170,12 @@ def _rows(text: str) -> list[str]:
     return [row for row in re.split(r"[;/\n]", text) if row.strip(", \t")]
 
 
+def _words(row: str) -> list[str]:
+    return re.split(r"\s*,\s*|\s+", row.strip().removesuffix(",").strip())
+
+
 def _numbers(row: str, typed: str) -> tuple[int, ...]:
-    words = re.split(r"\s*,\s*|\s+", row.strip().removesuffix(",").strip())
+    words = _words(row)
     if len(words) == 1 and re.fullmatch("[0-9]+", words[0]):
         return tuple(map(int, words[0]))  # No symbol has two digits, so none needs a separator.
     for word in words:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from mimo.errors import SpecError
 from mimo.sttc.code import Code
 from mimo.sttc.notation import parse_code
+from mimo.sttc.trellis import printed_trellis
 
 BARO = Code(((2, 0, 1, 3), (2, 2, 0, 1)))
 
@@ -86,6 +87,20 @@ def test_any_text_gives_a_code_or_a_message(text, psk):
         ("tarokh-8-8psk", 4, "code for 8PSK, but psk is 4"),
         ("2013/2201", 3, "psk=3"),
         (np.array([[2, np.nan], [0, 1]]), None, "holds nan"),
+        ("chen-trace-32", None, r"catastrophic.*\[\(0,2\),\(2,3\),\(1,2\)\]; "),
+        ("Chen trace 16 8PSK", None, "no longer in the catalogue"),
+        ("[133; 171]", None, "octal .* 0o133/0o171"),
+        ("133/171", 2, "octal .* 0o133/0o171"),
+        ("[111; 101]", 2, "Write 111/101 for bits, or 0o111/0o101 for octal"),
+        ([[111], [101]], 2, "bits or octal"),
+        ("[138; 171]", 2, "symbol 8"),
+        ("[1333; 1711]", 2, r"2\^9 states"),
+        ("0o133/0o171", 4, "code for BPSK, but psk is 4"),
+        ("00 01 02 03/10 11 12 13/20 21 22 23", None, "has 3 rows"),
+        ("00 01 02 03/10 11 12", None, "an entry for each input"),
+        ("00 01/10 13", None, "symbol 3.*BPSK"),
+        ("00 01 02 03/10 11 12 13/20 21 22 23/30 31 33 32", None, "no generator: state 3 .* 33"),
+        ("11 00/01 10", None, "no generator: state 0 sends 11 for input 0"),
         ([2, 0, 1, 3], None, "a row of numbers per antenna"),
     ],
 )
@@ -97,3 +112,50 @@ def test_bad_generators_are_explained(code, psk, message):
 def test_padding_adds_no_states():
     assert parse_code("20130000/22010000").memories == (1, 1)
     assert (parse_code("0000/0000").states, parse_code("0000/0000").tail) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("code", "psk"),
+    [
+        ("[133; 171]", 2),
+        ("[133 171]", 2),
+        ("(133, 171)", 2),
+        ("[554; 744]", 2),  # Tables that align the bits to the left print it so.
+        ("0o133/0o171", None),
+        (np.array([[133, 171]]), 2),
+    ],
+)
+def test_octal_polynomials(code, psk):
+    parsed = parse_code(code, psk)
+    assert (parsed.sequences, parsed.states) == (parse_code("1011011/1111001", 2).sequences, 64)
+
+
+def test_bits_are_not_taken_for_octal():
+    assert parse_code("111/101", 2) == parse_code("[7; 5]", 2) == Code(((1, 1, 1), (1, 0, 1)), 2)
+    assert parse_code("[1 1 1]", 2) == parse_code("111", 2) == parse_code("[7]", 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("tarokh-4", "00 01 02 03\n10 11 12 13\n20 21 22 23\n30 31 32 33"),
+        (
+            "tarokh-8",
+            "00,01,02,03; 10,11,12,13; 20,21,22,23; 30,31,32,33; "
+            "22,23,20,21; 32,33,30,31; 02,03,00,01; 12,13,10,11",
+        ),
+    ],
+)
+def test_a_trellis_table_as_printed(name, table):
+    assert parse_code(table) == parse_code(name)
+
+
+@given(st.integers(1, 3), st.integers(1, 6), st.integers(2, 4), st.integers(0, 100))
+def test_the_table_in_a_picture_reads_back(bits, memory, tx, seed):
+    rng, psk = np.random.default_rng(seed), 2**bits
+    sizes = [(1 + (memory + bit) // bits, tx) for bit in range(bits)]
+    code = Code.from_sequences([rng.integers(1, psk, size=size).tolist() for size in sizes])
+    trellis = printed_trellis(code)
+    table = "/".join(" ".join("".join(map(str, sent)) for sent in row) for row in trellis.output)
+    assert parse_code(table) == code
+    assert trellis.next_state.ravel().tolist() == [*range(code.states)] * psk

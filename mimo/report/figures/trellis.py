@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mimo.errors import SpecError
 from mimo.sttc.code import PSK_NAMES, Code
-from mimo.sttc.trellis import build_trellis
+from mimo.sttc.trellis import printed_trellis
 
 FORMATS = ".pdf", ".png", ".svg"
 
@@ -19,7 +19,7 @@ def draw_trellis(code: Code, path: Path) -> None:
     from matplotlib.collections import LineCollection
     from matplotlib.figure import Figure
 
-    trellis, states = build_trellis(code), range(code.states)
+    trellis, states = printed_trellis(code), range(code.states)
     labels = ["  ".join("".join(map(str, sent)) for sent in row) for row in trellis.output]
     height = max(_INCHES_A_STATE * code.states, 2.0)
     width = min(max(height / 2, 2.5), 8.0)
