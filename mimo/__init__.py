@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from mimo.studies.reproduction import reproduce as reproduce
     from mimo.studies.sttc.catalogue import sttc_codes as sttc_codes
     from mimo.studies.sttc.catalogue import sttc_info as sttc_info
+    from mimo.studies.sttc.catalogue import sttc_spectrum as sttc_spectrum
     from mimo.studies.sttc.comparison import sttc_compare as sttc_compare
     from mimo.studies.sttc.curves import sttc_simulate as sttc_simulate
     from mimo.studies.sttc.search import sttc_search as sttc_search

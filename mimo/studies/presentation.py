@@ -144,7 +144,8 @@ def plot(
         title: Text above the figure.
         math: Typeset what stands between dollar signs in --label and --title.
         theory: Add the outage probability (FER), or the closed-form BER of maximum-ratio
-            combining, zero forcing or Alamouti's code, on the links of the curves.
+            combining, zero forcing or Alamouti's code, on the links of the curves; or each
+            trellis code's union bound.
         notebook: Add the BER that the KIT lecture notebook prints for DetNet and zero forcing.
         intervals: Shade the intervals.
         floor: The lowest rate on the axis.

@@ -93,19 +93,18 @@ def draw_curves(
         (Line2D([], [], **printing.line_style(number)), _with_remark(name, curve))
         for number, (curve, name) in enumerate(names.items())
     ]
-    styles = [_overlay_style(number, overlay) for number, overlay in enumerate(overlays)]
-    entries += [
-        (Line2D([], [], **style), overlay.label)
-        for overlay, style in zip(overlays, styles, strict=True)
-    ]
+    by_label = {overlay.label: overlay for overlay in overlays}  # One may be in several panels.
+    styles = {label: _overlay_style(at, each) for at, (label, each) in enumerate(by_label.items())}
+    entries += [(Line2D([], [], **style), label) for label, style in styles.items()]
     marks: set[str] = set()
     for axes, rate in zip(panels, layout.rates, strict=True):
         printing.use_rate_axis(axes)
         for number, curve in enumerate(names):
             marks |= _draw_curve(axes, curve, rate, layout, number)
         _frame(axes, rate, layout, next(iter(names)).traits["snr_convention"])
-        for overlay, style in zip(overlays, styles, strict=True):
+        for overlay in overlays:
             if overlay.rate == rate:
+                style = styles[overlay.label]
                 shift = overlay.ebn0_minus_snr_db if layout.axis == "ebn0" else 0
                 axes.plot(overlay.snr_db + shift, overlay.values, scalex=False, **style)
     entries += [(Line2D([], [], color="black", **MARKS[m]), m) for m in MARKS if m in marks]

@@ -14,10 +14,12 @@ from mimo.link.constellation import CONSTELLATIONS
 from mimo.link.spec import NAMED_LINKS
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import is_code, link_of
-from mimo.report.selection import group
+from mimo.report.figures import printing
+from mimo.report.selection import group, tell_apart
 from mimo.sttc.code import PSK_NAMES, bits_per_symbol
+from mimo.sttc.notation import parse_code
 
-Theory = Literal["outage", "mrc", "zf", "alamouti"]
+Theory = Literal["outage", "mrc", "zf", "alamouti", "union"]
 Values = NDArray[np.float64]
 
 NOTEBOOK_CREDIT = (
@@ -35,6 +37,7 @@ SCOPES = {
     "mrc": "detectors on the i.i.d. channel",
     "zf": "detectors on the i.i.d. channel with at least as many receive as transmit antennas",
     "alamouti": "BPSK and QPSK codes in quasi-static fading, and detectors on the i.i.d. channel",
+    "union": "trellis codes, as their FER or BER",
 }
 SMOOTH_POINTS = 80
 
@@ -52,18 +55,12 @@ class Overlay:
 
 
 def theory_overlays(name: Theory, curves: Sequence[Curve], rates: Sequence[Rate]) -> list[Overlay]:
-    """One theoretical curve for each link of these curves that the theory describes."""
-    rate: Rate = "fer" if name == "outage" else "ber"
-    if rate not in rates:
-        raise SpecError(f"--theory {name} is a {rate.upper()} curve. Add --rate {rate}.")
+    """The theoretical curves that describe these curves' links or, for "union", their codes."""
     snrs = [total["snr_db"] for curve in curves for total in curve.totals]
     margin = 0.5 if min(snrs) == max(snrs) else 0
     grid = np.linspace(min(snrs) - margin, max(snrs) + margin, SMOOTH_POINTS)
-
-    overlays = {}
-    for first, *_ in group(curves, link_of).values():
-        for label, formula, ebn0_minus_snr_db in _theories(name, first):
-            overlays[label] = Overlay(label, rate, grid, formula(grid), ebn0_minus_snr_db)
+    lines = _union(curves, rates, grid) if name == "union" else _by_link(name, curves, rates, grid)
+    overlays = {(line.label, line.rate): line for line in lines}
     if not overlays:
         raise SpecError(
             f"--theory {name} does not describe the link {link_of(curves[0])!r}. It is for "
@@ -91,6 +88,38 @@ def notebook_overlays(curves: Sequence[Curve], rates: Sequence[Rate]) -> list[Ov
         Overlay(f"KIT notebook: {name}", "ber", snr_db, np.array(ber), shift, is_measured=True)
         for name, ber in NOTEBOOK_BER.items()
     ]
+
+
+def _by_link(
+    name: Theory, curves: Sequence[Curve], rates: Sequence[Rate], grid: Values
+) -> Iterator[Overlay]:
+    rate: Rate = "fer" if name == "outage" else "ber"
+    if rate not in rates:
+        raise SpecError(f"--theory {name} is a {rate.upper()} curve. Add --rate {rate}.")
+    for first, *_ in group(curves, link_of).values():
+        for label, formula, ebn0_minus_snr_db in _theories(name, first):
+            yield Overlay(label, rate, grid, formula(grid), ebn0_minus_snr_db)
+
+
+def _union(curves: Sequence[Curve], rates: Sequence[Rate], grid: Values) -> Iterator[Overlay]:
+    from mimo.sttc.design.union_bound import fast_fading_bound, truncated_bound
+
+    kinds = {
+        "fast": ("union bound", fast_fading_bound),
+        "quasi-static": ("truncated union bound", truncated_bound),
+    }
+    cases = group(
+        filter(is_code, curves), lambda curve: (curve.traits["generator"], link_of(curve))
+    )
+    firsts = [first for first, *_ in cases.values()]
+    for curve, name in tell_apart({first: first.label for first in firsts}).items():
+        traits, (words, bound) = curve.traits, kinds[curve.traits["fading"]]
+        code = parse_code(traits["generator"], traits["psk"])
+        values = bound(code, traits["rx"], traits["length"], grid)
+        label = printing.literal(f"{words}, {name}", printing.COLUMN_INCHES)
+        for rate in (rate for rate in rates if rate in values):
+            shown = np.where(values[rate] < 1, values[rate], np.nan)  # A bound of 1 says nothing.
+            yield Overlay(label, rate, grid, shown, _ebn0_minus_snr_db(curve))
 
 
 def _theories(name: Theory, curve: Curve) -> Iterator[tuple[str, Callable[[Values], Any], float]]:

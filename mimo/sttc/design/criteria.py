@@ -1,11 +1,14 @@
-"""The design criteria of a code, minimised over all pairs of paths.
+"""The design criteria of a code, minimised over all error events.
 
-An error event is two paths that part and meet again. With B the difference of their codewords
-(unit energy on each antenna), the criteria are the rank, determinant and trace of A = B B^H.
-Many codes are not geometrically uniform, so comparing with the zero path would not do: we walk
-the graph whose nodes are pairs of states.
+With B the difference of an event's two codewords (unit energy on each antenna), the criteria are
+the rank and determinant of A = B B^H in quasi-static fading, and the symbol Hamming distance and
+product distance in fast fading (Tarokh, Seshadri and Calderbank 1998, "Space-time codes for high
+data rate wireless communication: performance criterion and code construction"). With many
+antennas, the trace of A matters most (Chen, Yuan and Vucetic 2001, "Improved space-time trellis
+coded modulation scheme on slow Rayleigh fading channels").
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,13 +17,17 @@ from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.sttc.code import Code
-from mimo.sttc.trellis import build_trellis, phasors
+from mimo.sttc.design.pairs import ZERO, Complexes, Pairs, hamming_and_product
 
-Complexes = NDArray[np.complex128]
+DEFECTS = {
+    "ambiguous": "two different inputs send the same signal, so errors remain at any SNR",
+    "catastrophic": "two paths can differ for ever and send the same signal, so errors can last",
+    "rank-deficient": "on a quasi-static channel its diversity is less than tx times rx",
+}
 
-_ZERO = 1e-9
 _MAX_BYTES = 2**28
 _MAX_WORK = 4 * 10**9  # Matrix entries touched in one search: a few seconds.
+_QUICK_WORK = 4 * 10**8
 
 
 @dataclass(frozen=True)
@@ -28,46 +35,71 @@ class Criteria:
     """What the pairs of paths of a code say about it.
 
     Attributes:
-        rank: The least rank of A, which is the transmit diversity.
+        rank: The least rank of A, which is the transmit diversity in quasi-static fading.
         min_det: The least determinant of A; 0 unless the rank is full.
         min_trace: The least trace of A, which is the squared free distance.
-        catastrophic: Two paths can stay apart for ever and send the same signal.
+        min_hamming: The fewest steps in which two paths send different signals, which is the
+            transmit diversity in fast fading.
+        min_product: Among those events, the least product of those steps' squared distances.
         exact: False if the search hit its limit. `rank` and `min_det` are then lower bounds.
+        defects: Those of `DEFECTS` that the code is known to have.
     """
 
     rank: int
     min_det: float
     min_trace: float
-    catastrophic: bool
+    min_hamming: int
+    min_product: float
     exact: bool
-
-
-def design_criteria(code: Code) -> Criteria:
-    """Find a code's rank, minimum determinant and minimum trace.
-
-    Example:
-        >>> design_criteria(Code(((2, 0, 1, 3), (2, 2, 0, 1))))
-        Criteria(rank=2, min_det=8.0, min_trace=6.0, catastrophic=False, exact=True)
-    """
-    next_state, sent = _branches(code)
-    rank, determinant, exact = _least_rank_and_determinant(next_state, sent)
-    trace, catastrophic = _least_trace(next_state, sent)
-    return Criteria(rank, round(determinant, 6), round(trace, 6), catastrophic, exact)
+    defects: tuple[str, ...]
 
 
 @lru_cache(maxsize=1024)
+def design_criteria(code: Code) -> Criteria:
+    """Find a code's design criteria and its defects.
+
+    Example:
+        >>> found = design_criteria(Code(((2, 0, 1, 3), (2, 2, 0, 1))))
+        >>> found.rank, found.min_det, found.min_trace, found.min_hamming, found.min_product
+        (2, 8.0, 6.0, 2, 8.0)
+    """
+    pairs = Pairs(code)
+    rank, determinant, exact = _least_rank_and_determinant(pairs.next_state, pairs.sent)
+    hamming, product = hamming_and_product(pairs.least(pairs.product_costs)[0])
+    return Criteria(
+        rank=rank,
+        min_det=round(determinant, 6),
+        min_trace=round(pairs.least(pairs.distances)[0], 6),
+        min_hamming=int(hamming),
+        min_product=round(float(product), 6) if hamming else 0.0,
+        exact=exact,
+        defects=_defects(code, rank < code.tx if exact else _is_too_short(code)),
+    )
+
+
+def defect_notes(codes: Mapping[str, Code]) -> Iterator[str]:
+    """Name each labelled code's defects. This is far less work than `design_criteria`.
+
+    Example:
+        >>> print(*defect_notes({"twins": Code(((2, 1, 0, 0), (2, 1, 0, 0)))}))
+        twins is rank-deficient: on a quasi-static channel its diversity is less than tx times rx.
+    """
+    for label, code in codes.items():
+        is_deficient = _is_deficient(code, _QUICK_WORK)
+        for defect in _defects(code, bool(is_deficient)):
+            yield f"{label} is {defect}: {DEFECTS[defect]}."
+        if is_deficient is None:
+            yield f"The rank of {label} is too much work to find here. Ask `mimo sttc info`."
+
+
 def has_full_rank(code: Code) -> bool:
-    """Whether every error event is known to have rank tx. This is far less work than `min_det`.
+    """Whether every error event is known to have rank tx.
 
     Example:
         >>> has_full_rank(Code(((2, 1, 0, 0), (2, 1, 0, 0))))
         False
     """
-    branches = _branches(code)
-    return all(
-        _least_below(*branches, rank, 0.0, _MAX_WORK) == (rank, 0.0, True)
-        for rank in range(1, code.tx + 1)
-    )
+    return _is_deficient(code, _MAX_WORK) is False
 
 
 def rank_one_directions(code: Code) -> Complexes:
@@ -79,37 +111,35 @@ def rank_one_directions(code: Code) -> Complexes:
         >>> abs(rank_one_directions(Code(((2, 1, 0, 0), (0, 0, 0, 0))))).round(3).tolist()
         [[1.0, 0.0]]
     """
-    return _lines(*_branches(code))
+    pairs = Pairs(code)
+    return _lines(pairs.next_state, pairs.sent)
 
 
-def _branches(code: Code) -> tuple[NDArray[np.int64], Complexes]:
-    trellis = build_trellis(code)
-    return trellis.next_state, (phasors(code) * np.sqrt(code.tx))[trellis.output]
+@lru_cache(maxsize=1024)
+def _defects(code: Code, is_deficient: bool) -> tuple[str, ...]:
+    pairs = Pairs(code)
+    has_defect = pairs.least(pairs.distances)[0] == 0, pairs.is_catastrophic(), is_deficient
+    return tuple(name for name, has in zip(DEFECTS, has_defect, strict=True) if has)
 
 
-def _least_trace(next_state: NDArray[np.int64], sent: Complexes) -> tuple[float, bool]:
-    """Run Bellman-Ford back from the nodes where paths meet, and look for a silent cycle."""
-    states, psk, tx = sent.shape
-    signals = sent.reshape(-1, tx)
-    lengths = (2 * tx - 2 * (signals @ signals.conj().T).real).reshape(states, psk, states, psk)
-    lengths[lengths < _ZERO] = 0
-    ahead = next_state[:, :, None, None] * states + next_state
-    met = np.eye(states, dtype=bool)
+def _is_too_short(code: Code) -> bool:
+    """Whether the shortest event has too few steps to have full rank."""
+    return min(code.memories) + 1 < code.tx
 
-    left, before = np.where(met, 0, np.inf), None
-    while not np.array_equal(left, before):  # type: ignore[arg-type]
-        before, through = left, lengths + left.ravel()[ahead]
-        left = through.min(axis=1).min(axis=2)
-    parting = np.einsum("susv->suv", through)[:, ~np.eye(psk, dtype=bool)]
 
-    silent = np.flatnonzero(lengths == 0)
-    source = silent // (psk * states * psk) * states + silent // psk % states
-    target = ahead.ravel()[silent]
-    lasting = ~met.ravel()[source]
-    while lasting.any() and not lasting.all():
-        source, target = source[lasting], target[lasting]
-        lasting = np.isin(target, source)
-    return float(parting.min()), bool(lasting.any())
+@lru_cache(maxsize=1024)
+def _is_deficient(code: Code, work: int) -> bool | None:
+    """Whether some event has a rank under tx, or None if telling takes more than the given work."""
+    if _is_too_short(code):
+        return True
+    pairs = Pairs(code)
+    for bound in range(1, code.tx + 1):
+        rank, _, finished = _least_below(pairs.next_state, pairs.sent, bound, 0.0, work)
+        if rank < bound:
+            return True
+        if not finished:
+            return None
+    return False
 
 
 def _least_rank_and_determinant(
@@ -158,20 +188,20 @@ def _least_below(
                         gram[i, j] = so_far[i, j] + step[i] * step[j].conjugate()
                 work -= 4 * tx * tx
                 new_rank, new_determinant = _factor(gram, zero, scratch)
-                if new_rank > rank or (new_rank == rank and new_determinant >= determinant - _ZERO):
+                if new_rank > rank or (new_rank == rank and new_determinant >= determinant - ZERO):
                     continue
                 one, other = next_state[first, u], next_state[second, v]
                 if one == other:
                     rank, determinant = new_rank, new_determinant
                     continue
                 node = min(one, other) * states + max(one, other)
-                rival = latest[node]
-                while rival >= 0 and _factor(gram, grams[rival], scratch)[0] < 0:
-                    rival = earlier[rival]
+                kept = latest[node]
+                while kept >= 0 and _factor(gram, grams[kept], scratch)[0] < 0:
+                    kept = earlier[kept]
                     work -= 4 * tx * tx
                 if count == capacity or work < 0:
                     return rank, determinant, False
-                if rival < 0:
+                if kept < 0:
                     for i in range(tx):
                         for j in range(i + 1):
                             grams[count, i, j] = gram[i, j]
@@ -193,7 +223,7 @@ def _factor(left: Complexes, right: Complexes, work: Complexes) -> tuple[int, fl
             work[i, j] = left[i, j] - right[i, j]
     for k in range(size):
         pivot = work[k, k].real
-        if pivot > _ZERO:
+        if pivot > ZERO:
             rank, determinant = rank + 1, determinant * pivot
             for i in range(k + 1, size):
                 for j in range(k + 1, i + 1):
@@ -201,7 +231,7 @@ def _factor(left: Complexes, right: Complexes, work: Complexes) -> tuple[int, fl
         else:
             determinant = 0.0
             for i in range(k, size):
-                if work[i, k].real ** 2 + work[i, k].imag ** 2 > _ZERO:
+                if work[i, k].real ** 2 + work[i, k].imag ** 2 > ZERO:
                     return -1, 0.0
     return rank, determinant
 
@@ -225,14 +255,14 @@ def _lines(next_state: NDArray[np.int64], sent: Complexes) -> Complexes:
                     for i in range(tx):
                         step[i] = sent[first, u, i] - sent[second, v, i]
                     one, other = next_state[first, u], next_state[second, v]
-                    if _energy_off(lines[line], step) < _ZERO:
+                    if _energy_off(lines[line], step) < ZERO:
                         closed[line] |= one == other
                         if one != other and seen[one, other] != line:
                             seen[one, other] = line
                             pending.append((one, other))
                     elif line == 0:
                         for known in lines:
-                            if _energy_off(known, step) < _ZERO:
+                            if _energy_off(known, step) < ZERO:
                                 break
                         else:
                             lines.append(step * _energy_off(lines[0], step) ** -0.5)

@@ -18,7 +18,8 @@ from mimo.stats.draws import Purpose
 from mimo.stats.gamma import gamma_cdf
 from mimo.sttc.chain import sweep
 from mimo.sttc.code import Code
-from mimo.sttc.design.criteria import Complexes, has_full_rank, rank_one_directions
+from mimo.sttc.design.criteria import has_full_rank, rank_one_directions
+from mimo.sttc.design.pairs import Complexes
 from mimo.sttc.design.target import Target
 from mimo.sttc.frames import Draws, Frames, batches
 from mimo.sttc.link import frame_bits

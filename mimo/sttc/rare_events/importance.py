@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, allocate
-from mimo.sttc.design.criteria import Complexes
+from mimo.sttc.design.pairs import Complexes
 from mimo.sttc.frames import Draws
 
 Reals = NDArray[np.float64]

@@ -1,20 +1,39 @@
 """What can be said of codes without simulating them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
+from pydantic import Field
+
+from mimo.errors import SpecError
+from mimo.report.exports import OutputFile
 from mimo.report.figures.trellis import draw_trellis
 from mimo.report.result import Result, Rows
-from mimo.sttc.catalogue import CATALOGUE
-from mimo.sttc.code import PSK_NAMES
-from mimo.sttc.design.symmetry import equivalent
+from mimo.report.table import Column
+from mimo.sttc.catalogue import CATALOGUE, entries_like, provenance_notes
+from mimo.sttc.code import PSK_NAMES, Code
+from mimo.sttc.design.spectrum import Distance, distance_spectrum
+from mimo.studies.framework.arguments import Count, Location, Many
 from mimo.studies.framework.study import checked, stop_if_dry_run
-from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_code
+from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_code, resolve_codes
 
-DEFECTS = {
-    "ambiguous": "two different inputs send the same signal, so errors remain at any SNR",
-    "catastrophic": "two paths can differ for ever and send the same signal, so errors can last",
-    "rank-deficient": "on a quasi-static channel its diversity is less than tx times rx",
+CRITERIA_COLUMNS: tuple[str | Column, ...] = (
+    *("name", "psk", "tx", "states"),
+    Column("rank", "rank", over="quasi-static"),
+    Column("min_det", "det", ".6g", over="quasi-static"),
+    Column("min_trace", "trace", ".6g", over="quasi-static"),
+    Column("min_hamming", "Hamming", over="fast fading"),
+    Column("min_product", "product", ".6g", over="fast fading"),
+    Column("defects", "defects"),
+    "generator",
+)
+# The keys of a spectrum's diversity and distance, and the words for what it lists.
+SPECTRA = {
+    "determinant": ("rank", "det", "of least rank, by the product of the nonzero eigenvalues"),
+    "trace": (None, "trace", "by trace"),
+    "product": ("hamming", "product", "of least symbol Hamming distance, by product distance"),
 }
 
 
@@ -40,12 +59,16 @@ class CodeInfo(Result):
     rank: int
     min_det: float
     min_trace: float
+    min_hamming: int
+    min_product: float
     exact: bool
     defects: tuple[str, ...]
     catalogue: dict[str, str]
     picture: Path | None
 
     def __str__(self) -> str:
+        from mimo.sttc.design.criteria import DEFECTS
+
         bound = "" if self.exact else "at least "
         lines = [
             ("generator", f"{self.generator}  or  {self.compact}"),
@@ -58,6 +81,8 @@ class CodeInfo(Result):
             ("rank", f"{bound}{self.rank}"),
             ("min_det", f"{bound}{self.min_det:.6g}"),
             ("min_trace", f"{self.min_trace:.6g}"),
+            ("min_hamming", str(self.min_hamming)),
+            ("min_product", f"{self.min_product:.6g}"),
             *(("defect", f"{defect}: {DEFECTS[defect]}") for defect in self.defects),
             *(("catalogue", f"{name}: {source}") for name, source in self.catalogue.items()),
         ]
@@ -65,28 +90,37 @@ class CodeInfo(Result):
             lines.append(("note", "there are too many error events to try them all"))
         if self.picture:
             lines.append(("picture", str(self.picture)))
-        return "\n".join(f"{name:<10} {value}" for name, value in lines)
+        return "\n".join(f"{name:<12} {value}" for name, value in lines)
 
 
 @checked
-def sttc_info(code: CodeLike, *, psk: Psk | None = None, picture: Path | None = None) -> CodeInfo:
-    """Show a code's real states, its rank, least determinant and least trace, and its defects.
+def sttc_info(
+    code: Many[CodeLike],
+    *,
+    psk: Psk | None = None,
+    picture: Path | None = None,
+    file: Location | None = None,
+) -> CodeInfo | Rows:
+    """Show a code's real states, design criteria and defects. Several codes give a table.
 
     Args:
-        code: A catalogue name, or a generator such as 2013/2201.
+        code: Catalogue names, generators such as 2013/2201, or files of codes.
         psk: The PSK order of a generator: 2, 4 (the default) or 8. Names bring their own.
-        picture: Draw the trellis in this PDF, PNG or SVG file.
+        picture: Draw one code's trellis in this PDF, PNG or SVG file.
+        file: Also write the table of criteria to this .csv, .mat or .tex file.
     """
-    _, parsed = resolve_code(code, psk)
+    codes, output = resolve_codes(code, psk), _output(file)
+    parsed, *others = codes.values()
     if picture:
+        if others:
+            raise SpecError(f"--picture draws one code, but {len(codes)} were given. Pick one.")
         stop_if_dry_run("the picture")
         draw_trellis(parsed, picture)
-    from mimo.sttc.design.criteria import design_criteria
-
-    criteria = design_criteria(parsed)
-    # Where the rank is only bounded, the length of the shortest event still limits it.
-    deficient = (criteria.rank if criteria.exact else min(parsed.memories) + 1) < parsed.tx
-    has_defect = criteria.rank == 0, criteria.catastrophic, deficient
+    rows = [_criteria_row(label, each) for label, each in codes.items()]
+    notes = [*_criteria_notes(rows), *provenance_notes(codes)]
+    table = _written(Rows(rows, CRITERIA_COLUMNS, notes=notes), output)
+    if others:
+        return table
     return CodeInfo(
         generator=str(parsed),
         sequences=parsed.as_sequences,
@@ -95,27 +129,116 @@ def sttc_info(code: CodeLike, *, psk: Psk | None = None, picture: Path | None = 
         tx=parsed.tx,
         states=parsed.states,
         memories=parsed.memories,
-        rank=criteria.rank,
-        min_det=criteria.min_det,
-        min_trace=criteria.min_trace,
-        exact=criteria.exact,
-        defects=tuple(name for name, has in zip(DEFECTS, has_defect, strict=True) if has),
-        catalogue={e.name: e.provenance for e in CATALOGUE.values() if equivalent(parsed, e.code)},
+        **_criteria(parsed),
+        catalogue={entry.name: entry.provenance for entry in entries_like(parsed)},
         picture=picture,
     )
 
 
 @checked
-def sttc_codes() -> Rows:
-    """List the catalogue of codes, with the provenance of each generator."""
-    return Rows(
-        {
-            "name": entry.name,
-            "psk": entry.code.psk,
-            "tx": entry.code.tx,
-            "states": entry.code.states,
-            "generator": str(entry.code),
-            "provenance": entry.provenance,
-        }
+def sttc_codes(
+    *,
+    psk: Psk | None = None,
+    tx: Count | None = None,
+    states: Count | None = None,
+    file: Location | None = None,
+) -> Rows:
+    """List the catalogue of codes, with their design criteria and each generator's provenance.
+
+    Args:
+        psk: List only the codes with this PSK order.
+        tx: List only the codes with this many transmit antennas.
+        states: List only the codes with this many states.
+        file: Also write the table to this .csv, .mat or .tex file.
+    """
+    output, size = _output(file), {"psk": psk, "tx": tx, "states": states}
+    entries = [
+        entry
         for entry in CATALOGUE.values()
+        if all(wanted in (None, getattr(entry.code, name)) for name, wanted in size.items())
+    ]
+    if not entries:
+        raise SpecError("The catalogue has no code of that size. `mimo sttc codes` lists them all.")
+    rows = [_criteria_row(e.name, e.code) | {"provenance": e.provenance} for e in entries]
+    twins = dict.fromkeys(
+        " and ".join(sorted([entry.name, *entry.twins]))
+        for entry in entries
+        if entry.twins and not entry.checked
     )
+    notes = [f"As recalled, {names} are one code, up to a symmetry." for names in twins]
+    columns = (*CRITERIA_COLUMNS, "provenance")
+    return _written(Rows(rows, columns, notes=[*_criteria_notes(rows), *notes]), output)
+
+
+@checked
+def sttc_spectrum(
+    code: CodeLike,
+    *,
+    psk: Psk | None = None,
+    by: Distance = "determinant",
+    within: Annotated[float, Field(ge=1, le=1000)] = 2.0,
+    file: Location | None = None,
+) -> Rows:
+    """Count a code's error events at each of its smallest distances.
+
+    Args:
+        code: A catalogue name, or a generator such as 2013/2201.
+        psk: The PSK order of a generator: 2, 4 (the default) or 8. Names bring their own.
+        by: The determinant for quasi-static fading, the trace for many antennas, or the product
+            distance for fast fading.
+        within: List the distances up to this many times the least.
+        file: Also write the table to this .csv, .mat or .tex file.
+    """
+    (label, parsed), output = resolve_code(code, psk), _output(file)
+    lines, steps = distance_spectrum(parsed, by, within)
+    if not lines:
+        raise SpecError(f"{label} has too many error events to count. Lower --within.")
+    diversity, distance, words = SPECTRA[by]
+    rows = [
+        ({diversity: line.diversity} if diversity else {})
+        | {distance: line.distance, "multiplicity": line.multiplicity}
+        | {"bit_errors": line.bit_errors, "complete": steps is None}
+        for line in lines
+    ]
+    notes = [
+        "The multiplicity is the mean number of events that start at one step of a random path.",
+        *([f"Only events of up to {steps} steps are counted."] if steps else []),
+        *provenance_notes({label: parsed}),
+    ]
+    columns = [Column(key, key, ".6g") for key in rows[0] if key != "complete"]
+    return _written(Rows(rows, columns, f"The error events of {label} {words}.", notes), output)
+
+
+def _criteria_row(label: str, code: Code) -> dict[str, Any]:
+    size = {"psk": code.psk, "tx": code.tx, "states": code.states}
+    row = {"name": label, **size, "generator": str(code), **_criteria(code)}
+    return row | {"defects": ", ".join(row["defects"])}
+
+
+def _criteria(code: Code) -> dict[str, Any]:
+    from mimo.sttc.design.criteria import design_criteria
+
+    return asdict(design_criteria(code))
+
+
+def _criteria_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [
+        f"{row['name']} has too many error events to try: its rank and det are lower bounds."
+        for row in rows
+        if not row["exact"]
+    ]
+
+
+def _output(file: Location | None) -> OutputFile | None:
+    """Check the file's name before any work is done."""
+    if file is None:
+        return None
+    output = OutputFile(file)
+    stop_if_dry_run("the table")
+    return output
+
+
+def _written(table: Rows, output: OutputFile | None) -> Rows:
+    if output:
+        output.write_table(table)
+    return table

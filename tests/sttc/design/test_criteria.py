@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mimo.sttc.catalogue import CATALOGUE
+from mimo.sttc.catalogue import CATALOGUE, entry_named
 from mimo.sttc.design import criteria
-from mimo.sttc.design.criteria import design_criteria, rank_one_directions
+from mimo.sttc.design.criteria import defect_notes, design_criteria, rank_one_directions
 from mimo.sttc.design.symmetry import Family, equivalent
 from mimo.sttc.notation import parse_code
 from tests.sttc.plain_link import all_inputs, plain_encode
@@ -22,19 +22,27 @@ def random_codes(psk, tx, states, count):
     return [family.code(each) for each in entries]
 
 
-def all_grams(code, length):
-    """B B^H for every pair of different frames."""
+def all_differences(code, length):
+    """B^T for every pair of different frames."""
     words = plain_encode(code, all_inputs(code, length)) * np.sqrt(code.tx)
     first, second = np.triu_indices(len(words), 1)
-    difference = words[first] - words[second]
+    return words[first] - words[second]
+
+
+def all_grams(code, length):
+    difference = all_differences(code, length)
     return difference.mT @ difference.conj()
 
 
 @pytest.mark.parametrize("row", list(csv.DictReader(REFERENCE)), ids=lambda row: row["name"])
 def test_the_catalogue_matches_the_reference_table(row):
-    entry = CATALOGUE[row["name"]]
-    assert (entry.code, entry.provenance) == (parse_code(row["sequences"]), row["provenance"])
+    entry = entry_named(row["name"])
     found = design_criteria(entry.code)
+    assert entry.code == parse_code(row["sequences"])
+    if "catastrophic" in found.defects:
+        assert entry.name not in CATALOGUE
+    else:
+        assert CATALOGUE[entry.name].provenance == row["provenance"]
     assert (entry.code.states, found.rank) == (int(row["states"]), int(row["rank"]))
     assert found.min_det == pytest.approx(float(row["min_det"]), abs=5e-4)
     assert found.min_trace == pytest.approx(float(row["min_trace"]), abs=5e-4)
@@ -51,7 +59,16 @@ def test_random_codes_match_all_pairs_of_frames(psk, tx, states, length):
         assert criteria.has_full_rank(code) == (ranks.min() == tx), code
         assert found.min_det == pytest.approx(values.prod(axis=1).min(), abs=1e-5), code
         assert found.min_trace == pytest.approx(values.sum(axis=1).min(), abs=1e-5), code
+        steps = (abs(all_differences(code, length)) ** 2).sum(axis=2)
+        hamming, products = (steps > 1e-9).sum(axis=1), steps.prod(axis=1, where=steps > 1e-9)
+        assert found.min_hamming == hamming.min(), code
+        notes = " ".join(defect_notes({"it": code}))
+        assert ("ambiguous" in notes) == (ranks.min() == 0), code
+        assert ("rank-deficient" in notes) == (ranks.min() < tx), code
         if found.rank:
+            assert found.min_product == pytest.approx(
+                products[hamming == hamming.min()].min(), 1e-5
+            )
             along = abs(vectors[ranks == 1, :, -1].conj() @ rank_one_directions(code).T) > 1 - 1e-9
             assert (along.sum(axis=1) == 1).all(), code
             assert (along.shape[1] > 0) == (found.rank == 1), code
@@ -62,12 +79,21 @@ def test_random_codes_match_all_pairs_of_frames(psk, tx, states, length):
     [("110/101", 2, True), ("111/101", 2, False), ("tarokh-4", 4, False), ("2100/0000", 4, False)],
 )
 def test_catastrophic_codes_are_those_whose_polynomials_share_a_factor(text, psk, catastrophic):
-    assert design_criteria(parse_code(text, psk)).catastrophic == catastrophic
+    code = parse_code(text, psk)
+    assert ("catastrophic" in design_criteria(code).defects) == catastrophic
+    assert ("it is catastrophic" in " ".join(defect_notes({"it": code}))) == catastrophic
+
+
+def test_a_rank_that_is_too_much_work_is_not_passed_as_sound(monkeypatch):
+    codes = {"it": parse_code("chen-32")}
+    assert not list(defect_notes(codes))
+    monkeypatch.setattr(criteria, "_QUICK_WORK", 100)
+    assert "too much work" in next(defect_notes(codes))
 
 
 def test_a_search_that_hits_its_limit_gives_lower_bounds(monkeypatch):
     monkeypatch.setattr(criteria, "_MAX_WORK", 300_000)
-    found = design_criteria(parse_code("chen-32"))
+    found = design_criteria.__wrapped__(parse_code("chen-32"))
     assert not found.exact
     assert 0 < found.min_det < 36
 
