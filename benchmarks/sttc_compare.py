@@ -20,9 +20,7 @@ from mimo.stats.required_snr import bracket
 from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import (
-    trellis_link,
-)
+from mimo.sttc.link import trellis_link
 from mimo.sttc.rare_events.estimator import curve_sums
 from mimo.studies.sttc.comparison import sttc_compare
 from mimo.studies.sttc.curves import sttc_simulate
@@ -56,7 +54,7 @@ def faults(verdict, truth):
 
 
 def judge(pairs):
-    tally, seconds, yardstick, frames = Counter(), [], [], []
+    tally, seconds, simulations, frames = Counter(), [], [], []
     for seed, (first, second) in enumerate(pairs):
         verdict, taken = timed(sttc_compare, first, second, seed=seed)
         seconds.append(taken)
@@ -65,7 +63,7 @@ def judge(pairs):
         if verdict.winner != "undecided":
             tally.update(faults(verdict, true_gain(first, second, verdict.frames, seed)))
         if seed % 10 == 0:
-            yardstick.append(timed(sttc_simulate, [*PUBLISHED[:2], first, second], seed=seed)[1])
+            simulations.append(timed(sttc_simulate, [*PUBLISHED[:2], first, second], seed=seed)[1])
             back = sttc_compare(second, first, seed=seed, **HERE)
             mirrored = back.winner == MIRROR.get(verdict.winner, verdict.winner) and np.allclose(
                 [back.gain_low, back.gain_high],
@@ -78,7 +76,7 @@ def judge(pairs):
         "median_frames": int(statistics.median(frames)),
         "median_ms": 1000 * statistics.median(seconds),
         "mean_ms": 1000 * statistics.mean(seconds),
-        "simulate_ms": 1000 * statistics.median(yardstick),
+        "simulate_ms": 1000 * statistics.median(simulations),
     }
 
 

@@ -2,8 +2,8 @@
 
     python benchmarks/sttc_coverage.py [--seeds 1000]
 
-The truth of each case is a far longer run on other draws, by the fade estimator wherever that
-applies. Each cell gives the share of printed intervals that cover it and, where some were
+The truth of each case is a far longer run on other draws, by the fade estimator.
+ Each cell gives the share of printed intervals that cover it and, where some were
 withheld, the share that were printed. The last column is the gap between the pooled counts of all
 seeds and that truth, in standard errors: it checks the two estimators against each other.
 """
@@ -16,9 +16,7 @@ import numpy as np
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import weighted_rates
-from mimo.sttc.link import (
-    trellis_link,
-)
+from mimo.sttc.link import trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.studies.sttc.curves import CountJob, FadeJob
 
@@ -58,7 +56,7 @@ CASES = [
         ("chen-trace-4", trellis_link(rx=2), 4_000_000),
         ("fade", StopRule(2000), (14, 24)),
     ),
-    (  # With more antennas it is heavier still, and the few runs that print are the lucky ones.
+    (  # With more antennas it is heavier still.
         ("chen-trace-4", trellis_link(rx=4), 4_000_000),
         ("fade", StopRule(1000), (12,)),
         ("fade", StopRule(8000), (12,)),
@@ -66,14 +64,15 @@ CASES = [
     (
         ("tarokh-4", trellis_link(fading="fast"), 3_000_000),
         ("count", StopRule(1000), (16, 24)),
+        ("fade", StopRule(1000), (24, 50)),
     ),
 ]
 
 
-def simulate(estimator, name, link, rule, snr_db, seed, purpose="test"):
+def simulate(estimator, name, link, rule, snr_db, seed):
     """Return each SNR's totals and rates. Only a single SNR may be given a sequential rule."""
     kind, rates = ESTIMATORS[estimator]
-    job = kind({name: parse_code(name)}, link, snr_db, seed, purpose)
+    job = kind({name: parse_code(name)}, link, snr_db, seed)
     totals, done = [Counter() for _ in snr_db], 0
     for frames in rule.budgets():
         for total, row in zip(totals, job.run(job.points(), range(done, frames)), strict=True):
@@ -102,14 +101,13 @@ def gap(points, rate, truth):
 
 def report(name, link, truth_frames, runs, seeds):
     grid = sorted({snr_db for *_, snrs in runs for snr_db in snrs})
-    best = "count" if link.fading == "fast" else "fade"
-    long_run = simulate(best, name, link, StopRule(truth_frames), grid, 0, "confirm")
+    long_run = simulate("fade", name, link, StopRule(truth_frames), grid, seeds)
     for estimator, rule, snrs in runs:
         results = [simulate(estimator, name, link, rule, snrs, seed) for seed in range(seeds)]
         budget = " ".join(f"{key} {value}" for key, value in vars(rule).items() if value)
         for snr_db, points in zip(snrs, zip(*results, strict=True), strict=True):
             truth = long_run[grid.index(snr_db)]
-            is_check = estimator != best and not rule.is_sequential
+            is_check = estimator != "fade" and not rule.is_sequential
             cells = [
                 f"`{name}`, {link.rx} rx{', fast' * (link.fading == 'fast')}",
                 f"{estimator}, {budget}",

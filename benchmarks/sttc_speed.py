@@ -21,10 +21,7 @@ import numpy as np
 
 from mimo.sttc.chain import count_errors
 from mimo.sttc.codec import decode, encode
-from mimo.sttc.link import (
-    frame_bits,
-    trellis_link,
-)
+from mimo.sttc.link import frame_bits, trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.sttc.trellis import build_trellis, phasors
 

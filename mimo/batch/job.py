@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from mimo.errors import SpecError
@@ -78,9 +77,8 @@ class Table:
         if odd := sorted(columns.keys() ^ set(self.schema.names)):
             raise ValueError(f"The rows and table {self.name!r} differ in the columns {odd}.")
         # Casting refuses 0.5 for an integer column, which direct conversion would truncate.
-        return pa.table([columns[name] for name in self.schema.names], self.schema.names).cast(
-            self.schema
-        )
+        arrays = [columns[name] for name in self.schema.names]
+        return pa.table(arrays, self.schema.names).cast(self.schema)
 
     def points_of(self, rows: pa.Table) -> list[Point]:
         """The point of each row."""
@@ -94,10 +92,9 @@ class Table:
         sums = {name: _addends(rows[name]) for name in (*self.sums, "frames", "seconds")}
         new = {point: indices[0] for point, indices in members.items() if point not in totals}
         if new:
-            firsts = rows.drop_columns("start").take(list(new.values())).to_pylist()
-            totals |= {
-                point: row | dict.fromkeys(sums, 0) for point, row in zip(new, firsts, strict=True)
-            }
+            firsts = rows.drop_columns(["start", *sums]).take(list(new.values())).to_pylist()
+            zeros = {name: 0 for name in rows.column_names if name != "start"}
+            totals |= {point: zeros | row for point, row in zip(new, firsts, strict=True)}
         for name, values in sums.items():
             for point, indices in members.items():
                 totals[point][name] += sum(map(values.__getitem__, indices))
@@ -105,8 +102,7 @@ class Table:
 
 def _addends(column: pa.ChunkedArray) -> list[Any]:
     """A column's values, in a form that adds."""
-    values: list[Any] = column.to_pylist()
-    return [np.array(value) for value in values] if pa.types.is_nested(column.type) else values
+    return list(column.to_numpy() if pa.types.is_nested(column.type) else column.to_pylist())
 
 
 class Job(ABC):

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -14,6 +15,8 @@ LOG_SECONDS = 10.0
 log = logging.getLogger(__name__)
 
 Advance = Callable[[float], None]
+
+_whole: ContextVar[Advance | None] = ContextVar("whole", default=None)
 
 
 def describe(done: float, total: float | None, unit: str, seconds: float) -> str:
@@ -68,12 +71,25 @@ class _Progress:
 
 def meter(description: str, total: float | None, unit: str) -> AbstractContextManager[Advance]:
     """Show the progress of a block, which adds what it has done through the function yielded."""
+    if advance := _whole.get():
+        return nullcontext(advance)
     progress = _Progress(description, total, unit)
     if type(sys.stderr).__module__.startswith("ipykernel."):
         return _in_notebook(progress)
     if sys.stderr.isatty():
         return _on_terminal(progress)
     return nullcontext(progress.advancing(log.info, LOG_SECONDS))
+
+
+@contextmanager
+def whole_meter(description: str, total: float, unit: str) -> Iterator[None]:
+    """Show one meter for work in many stages, to which the stages' own meters add."""
+    with meter(description, total, unit) as advance:
+        token = _whole.set(advance)
+        try:
+            yield
+        finally:
+            _whole.reset(token)
 
 
 @contextmanager

@@ -233,5 +233,6 @@ def _conversion(instruction: str, given: _LanesType, wanted: _LanesType) -> Any:
 load, store, splat, where, sqrt = map(intrinsic, (_load, _store, _splat, _where, _sqrt))
 pack, count_ones = intrinsic(_pack), intrinsic(_count_ones)
 to_float = _conversion("sitofp", _WORDS, _FLOATS)
+to_double = _conversion("fpext", _FLOATS, _DOUBLES)
 bits_of = _conversion("bitcast", _FLOATS, _WORDS)
 from_bits = _conversion("bitcast", _WORDS, _FLOATS)

@@ -15,6 +15,11 @@ def decibels(value: float) -> str:
     return f"{value + 0.0:.2f}" if math.isfinite(value) else str(value)
 
 
+def needed(snr_db: float) -> str:
+    """Write the SNR that a code needs."""
+    return "unknown" if math.isnan(snr_db) else f"{snr_db:.2f} dB" if snr_db < math.inf else "never"
+
+
 @dataclass(frozen=True)
 class Comparison(Result):
     """Which of two codes is better.
@@ -26,7 +31,7 @@ class Comparison(Result):
         gain_low: With `gain_high`, an interval that is valid although the test stops early.
         frames: The frames that each code met.
         first: The first code's label.
-        first_snr_db: The SNR that it needs.
+        first_snr_db: The SNR that it needs, or NaN while the frames do not bound it.
         measure: What was compared, in words.
     """
 
@@ -48,7 +53,7 @@ class Comparison(Result):
         if self.confidence is not None:
             needs = (self.first, self.first_snr_db), (self.second, self.second_snr_db)
             for label, snr_db in needs:
-                shown = f"{decibels(snr_db)} dB" if snr_db < math.inf else "never"
+                shown = needed(snr_db)
                 lines.append(f"  {shown:>9}  {label}")
         return "\n".join([*lines, SNR_MEANING, *self.notes])
 
@@ -66,10 +71,10 @@ class Comparison(Result):
             return f"{leader} wins."
         gain, low, high = map(decibels, gains)
         interval = f"({self.confidence * 100:g}% interval: {low} to {high} dB)"
+        amount = f"{gain} dB" if math.isfinite(gains[0]) else "an unknown amount"
         if self.winner in ("tie", "undecided"):
             verdict = "A tie" if self.winner == "tie" else "Undecided at the frame cap"
-            amount = f"{gain} dB" if math.isfinite(gains[0]) else "an unknown amount"
             return f"{verdict}: {leader} gains {amount} over {other} {interval}."
         if math.isinf(gains[0]):
             return f"{leader} wins: {other} does not reach the target."
-        return f"{leader} wins by {gain} dB {interval}."
+        return f"{leader} wins by {amount} {interval}."

@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.stats.required_snr import bracket
-from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, unseen_weight
+from mimo.stats.required_snr import Bracket, bracket
+from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, left_out_share, unseen_weight
 
 Reals = NDArray[np.float64]
 Winner = Literal["first", "second", "tie", "undecided", "neither"]
@@ -33,24 +33,18 @@ class Crossing:
         sums: The frames' estimates, added by frame number mod groups, shape (groups, SNRs).
         powers: The sums of their squares and of their fourth powers, shape (2, SNRs).
         frames: How many frames were added.
-        largest: A bound on one frame's estimate.
         rate: The target.
-        may_hide_errors: Whether rare frames with large estimates can decide the rate, with no sign
-            of them in the other frames.
+        largest: A bound on one frame's estimate.
+        left_out: A bound on what events that are seldom drawn can add, as a share of the rate.
     """
 
     grid_db: range
     sums: Reals
     powers: Reals
     frames: int
-    largest: float
     rate: float
-    may_hide_errors: bool = False
-
-    @property
-    def frames_to_trust(self) -> int:
-        """With fewer frames than this, the SNR needed may be any amount above `snr_db`."""
-        return round(LEAST_EFFECTIVE_FRAMES / self.rate) if self.may_hide_errors else 0
+    largest: float
+    left_out: float = 0.0
 
     @cached_property
     def curve(self) -> Reals:
@@ -59,13 +53,20 @@ class Crossing:
 
     @cached_property
     def snr_db(self) -> float:
-        """The SNR needed; infinite if the curve never falls that far, NaN if errors are too few."""
-        above_db, below_db, snr_db = bracket(self.grid_db, self.curve, self.rate)
-        return below_db if math.isinf(below_db - above_db) else snr_db
+        """The SNR needed: infinite if the curve never falls that far, NaN if it has no bound."""
+        low, high = self.interval(0.025)
+        above_db, below_db, snr_db = self._bracket
+        if math.isinf(below_db - above_db):
+            snr_db = below_db
+        return snr_db if high < math.inf or low == math.inf else math.nan
+
+    @cached_property
+    def _bracket(self) -> Bracket:
+        return bracket(self.grid_db, self.curve, self.rate)
 
     @property
     def reached_db(self) -> float:
-        """The least SNR that is known to suffice."""
+        """An SNR that seems to suffice, however few the frames. A search ranks codes by it."""
         return self._bounds(self.rate)[1]
 
     def _bounds(self, rate: float) -> tuple[float, float]:
@@ -77,13 +78,15 @@ class Crossing:
     @cached_property
     def error(self) -> _Error | None:
         """The error of `snr_db` to first order, or None where that would mislead."""
-        if not self.grid_db[0] < self.snr_db < self.grid_db[-1] or self.curve[-1] > self.rate / 2:
+        expected = self.rate * self.frames
+        left_out = left_out_share(self.left_out * expected, expected, self.largest)
+        if not self._bracket.snr_db < self.grid_db[-1] or self.curve[-1] > self.rate / 2:
             return None
-        point, beyond = divmod(self.snr_db - self.grid_db.start, 1)
+        point, beyond = divmod(self._bracket.snr_db - self.grid_db.start, 1)
         around = slice(int(point), int(point) + 2)
         rates, totals = self.curve[around], self.curve[around] * self.frames
         squares, fourths = self.powers[:, around]
-        if (totals**2 <= LEAST_EFFECTIVE_FRAMES * squares).any():
+        if (totals**2 <= LEAST_EFFECTIVE_FRAMES * squares).any() or left_out >= 1:
             return None
         groups = len(self.sums)
         sizes = self.frames // groups + (np.arange(groups) < self.frames % groups)
@@ -91,8 +94,7 @@ class Crossing:
         # A sample that lacks the rare large estimates looks both low and precise: allow for one.
         unseen = unseen_weight(squares, fourths, self.largest) / totals
         to_db = np.array([1 - beyond, beyond]) / math.log(rates[0] / rates[1])
-        is_trusted = self.frames >= self.frames_to_trust
-        return _Error(relative @ to_db, float(np.log1p(unseen) @ to_db) if is_trusted else math.inf)
+        return _Error(relative @ to_db, float(np.log((1 + unseen) / (1 - left_out)) @ to_db))
 
     def interval(self, risk: float) -> tuple[float, float]:
         """Bound the SNR needed. Each end is wrong with probability `risk` at most.
@@ -101,8 +103,8 @@ class Crossing:
         estimates: at the true SNR the curve is unlikely to be outside two rates around the target.
         """
         if self.error:
-            margin = _margin(self.error.by_group, risk)
-            return self.snr_db - margin, self.snr_db + margin + self.error.unseen_db
+            snr_db, margin = self._bracket.snr_db, _margin(self.error.by_group, risk)
+            return snr_db - margin, snr_db + margin + self.error.unseen_db
         spread = -math.log(risk) * self.largest / self.frames
         most = self.rate + spread / 3 + math.sqrt(spread**2 / 9 + 2 * spread * self.rate)
         least = self.rate - math.sqrt(2 * spread * self.rate)
@@ -129,8 +131,8 @@ def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: fl
         tolerance_db: A gain known to be within this of zero is a tie.
     """
     gain = second.snr_db - first.snr_db
-    if first is second and math.isfinite(first.snr_db):
-        low = high = 0.0
+    if first is second and first.reached_db < math.inf:
+        gain = low = high = 0.0
     elif first.error and second.error:
         margin = _margin(second.error.by_group - first.error.by_group, risk / 2)
         low, high = gain - margin - first.error.unseen_db, gain + margin + second.error.unseen_db

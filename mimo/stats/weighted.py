@@ -1,14 +1,12 @@
-"""Error rates and their 95% intervals, from weights: each frame's own estimate, in [0, 1].
+"""Error rates and their 95% intervals, from weights: each frame's own estimate of the rate.
 
 Weights can be heavy-tailed, and a sample that happens to lack the rare large ones looks both low
-and precise. Two guards keep the intervals honest: none is given below an effective sample size
-(sum w)^2 / sum w^2 of 50, and the upper end allows for one more weight, well above those seen.
-
-Without full rank, the rate is decided by rare frames with weights near 1, however small the others
-are, and a sample without them gives no hint of it. The effective size is then at most the sum of
-the FER weights: the errors that counting would expect to have seen.
+and precise. So the upper end allows for one more weight, well above those seen, and for what the
+error events that are seldom drawn can add. A rate is unknown if that could double it, or if the
+effective sample size (sum w)^2 / sum w^2 is under 50.
 """
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,31 +19,39 @@ LEAST_EFFECTIVE_FRAMES = 50
 RATES = ("fer", "ber")
 POWERS = ("weight", "weight_squared", "weight_cubed", "weight_fourth")
 WEIGHT_SUMS = tuple(f"{rate}_{power}" for rate in RATES for power in POWERS)
-
-# The tail beyond the largest weight holds several times that weight. Without this factor, printed
-# intervals of some 4-state codes on 2 or 4 receive antennas missed the truth more often than not.
-UNSEEN = 8
+LARGEST_WEIGHT = 20
+UNSEEN = 8  # The tail beyond the largest weight seen holds several times that weight.
 
 
 def weighted_rates(totals: Mapping[str, Any]) -> dict[str, Any]:
-    """Derive FER and BER with 95% intervals, whose ends are None where they cannot be trusted.
+    """Derive FER and BER with 95% intervals. A rate that is unknown is None, as are its ends.
 
     Args:
-        totals: full_rank, frames, and each of `WEIGHT_SUMS`, summed over a point.
+        totals: frames, left_out_weight, and each of `WEIGHT_SUMS`, summed over a point.
 
     Returns:
         What `count_rates` does, and the smaller of the two rates' `effective_frames`.
     """
     frames, derived, effective = totals["frames"], {}, []
-    most = frames if totals["full_rank"] else totals["fer_weight"]
+    left_out = left_out_share(totals["left_out_weight"], totals["fer_weight"], LARGEST_WEIGHT)
     for rate in RATES:
-        sums = [totals[f"{rate}_{power}"] for power in POWERS]
+        total, squares, _, fourths = (totals[f"{rate}_{power}"] for power in POWERS)
         # Below about 1e-77, fourth powers underflow, and nothing is known of the spread.
-        effective.append(min(sums[0] ** 2 / sums[1], most) if sums[3] > sys.float_info.min else 0)
-        is_trusted = effective[-1] >= LEAST_EFFECTIVE_FRAMES
-        low, high = _interval(frames, sums) if is_trusted else (None, None)
-        derived.update({rate: sums[0] / frames, f"{rate}_low": low, f"{rate}_high": high})
+        effective.append(total**2 / squares if fourths > sys.float_info.min else 0)
+        values: Sequence[float | None] = (None,) * 3
+        if effective[-1] >= LEAST_EFFECTIVE_FRAMES and left_out < 1:
+            low, high = _interval(frames, total, squares, fourths)
+            values = [min(each, 1.0) for each in (total / frames, low, high * (1 + left_out))]
+        derived.update(zip((rate, f"{rate}_low", f"{rate}_high"), values, strict=True))
     return {**derived, "effective_frames": int(min(effective))}
+
+
+def left_out_share(left_out: float, total: float, largest: float) -> float:
+    """Return how much the events that are seldom drawn can add to a total, as a share of it.
+
+    Whatever would add more than four of the largest weights has, very probably, been drawn.
+    """
+    return min(left_out, 4 * largest) / total if total else math.inf
 
 
 def unseen_weight(squares: Any, fourths: Any, bound: float) -> Any:
@@ -53,11 +59,10 @@ def unseen_weight(squares: Any, fourths: Any, bound: float) -> Any:
     return np.minimum(UNSEEN * np.sqrt(fourths / squares), bound)
 
 
-def _interval(frames: int, sums: Sequence[float]) -> tuple[float, float]:
-    total, squares, _, fourths = sums
-    unseen = float(unseen_weight(squares, fourths, 1.0))
-    # Far below 1, that ceiling plays no part; scaling keeps the Beta's parameters moderate.
-    unit = min(1e6 * unseen, 1.0)
+def _interval(frames: int, total: float, squares: float, fourths: float) -> tuple[float, float]:
+    unseen = float(unseen_weight(squares, fourths, LARGEST_WEIGHT))
+    # Far below the ceiling, it plays no part; scaling keeps the Beta's parameters moderate.
+    unit = min(1e6 * unseen, LARGEST_WEIGHT)
     total, squares, unseen = total / unit, squares / unit**2, unseen / unit
     return (
         unit * mean_bound(frames, total, squares, 0.0, TAIL),

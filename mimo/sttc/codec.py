@@ -10,13 +10,9 @@ from mimo.errors import SpecError
 from mimo.kernels.lanes import WIDTH, Floats, from_lanes, to_lanes
 from mimo.link.spec import Fading
 from mimo.sttc.code import Code
-from mimo.sttc.encoder import pack, transmit, unpack
+from mimo.sttc.encoder import identity_channel, pack, transmit, unpack
 from mimo.sttc.frames import batch_size
-from mimo.sttc.link import (
-    frame_bits,
-    require_fit,
-    trellis_link,
-)
+from mimo.sttc.link import frame_bits, require_fit, trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.sttc.viterbi import viterbi
 
@@ -55,8 +51,7 @@ def encode(
     for bit in range(b):
         symbols[:, :length] |= ones[..., bit] << (b - 1 - bit)
     words = to_lanes(pack(symbols), np.int32)
-    identity = np.zeros((len(words), 1, code.tx, code.tx, 2, WIDTH), np.float32)
-    identity[..., 0, :] = np.eye(code.tx)[..., None]
+    identity = identity_channel(code, len(words))
     sent = np.ascontiguousarray(from_lanes(transmit(code, words, identity, steps), len(symbols)))
     return sent.view(np.complex64).reshape(*data.shape[:-1], steps, code.tx)
 

@@ -50,6 +50,13 @@ def transmit(code: Code, symbols: Words, channel: Floats, steps: int) -> Floats:
     return signal
 
 
+def identity_channel(code: Code, groups: int) -> Floats:
+    """Return the channel through which `transmit` gives what the antennas send."""
+    identity = np.zeros((groups, 1, code.tx, code.tx, 2, WIDTH), np.float32)
+    identity[..., 0, :] = np.eye(code.tx)[..., None]
+    return identity
+
+
 @lru_cache(maxsize=1024)
 def encoder_tables(code: Code) -> tuple[Words, Floats]:
     """Return each nonzero column with its place in the input history, and the constellation.

@@ -15,10 +15,7 @@ from mimo.stats.draws import Purpose, block_key
 from mimo.stats.streams import FrameStream, in_lanes
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import pack, transmit, words_of
-from mimo.sttc.link import (
-    require_fit,
-    step_bytes,
-)
+from mimo.sttc.link import require_fit, step_bytes
 from mimo.sttc.viterbi import viterbi
 
 _BATCH_BYTES = 2**23  # Large enough to hide Python's share, small enough for the last-level cache.
@@ -43,7 +40,9 @@ class Draws:
 
     @cached_property
     def power(self) -> NDArray[np.float64]:
-        """|H|^2 of each frame, shape (frames,)."""
+        """|H|^2 of each frame, shape (frames,). Its mean, where the fade is not integrated."""
+        if not self.link.has_gamma_fade:
+            return np.full(len(self.trials), float(self.link.tx * self.link.rx))
         entries = self.channel.reshape(len(self.channel), -1, WIDTH)
         power: NDArray[np.float64] = np.square(entries, dtype=float).sum(axis=1)
         return power.ravel()[: len(self.trials)]

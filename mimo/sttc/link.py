@@ -17,10 +17,13 @@ def trellis_link(rx: int = 1, length: int = 130, fading: Fading = "quasi-static"
     return Link(1, rx, length=length, fading=fading)
 
 
+_USUAL = trellis_link().to_json()
+
+
 def trellis_key(link: Link) -> dict[str, Any]:
     """Return the link's part of an id: the fields of version 1, and others that are set."""
-    usual, given = trellis_link().to_json(), link.to_json(origin=False)
-    others = {name: value for name, value in given.items() if value != usual.get(name)}
+    given = link.to_json(origin=False).items()
+    others = {name: value for name, value in given if value != _USUAL.get(name)}
     return {"rx": link.rx, "length": link.length, "fading": link.fading} | others
 
 

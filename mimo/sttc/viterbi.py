@@ -131,12 +131,12 @@ def _viterbi(
             store(paths, (0, state), np.inf if state else 0.0)
         for step in range(steps):
             if step < channel.shape[1]:
-                _fade_halves(halves, starts.shape[0] - 1, channel, group, step, faded)
+                fade_halves(halves, starts.shape[0] - 1, channel, group, step, faded)
             for r in range(faded.shape[0]):
                 sigma, real, imag = load(scale, group), (group, step, r, 0), (group, step, r, 1)
                 y_real = load(signal, real) + sigma * load(noise, real)
                 y_imag = load(signal, imag) + sigma * load(noise, imag)
-                _add_distances(y_real, y_imag, r, faded, starts, partners, metrics)
+                add_distances(y_real, y_imag, r, faded, starts, partners, metrics)
             _select(branches, int(step >= length), memories, metrics, step, paths, choices)
             if (step + 1) % _RENORMALISE_EVERY == 0:
                 _renormalise(paths, ~step & 1)
@@ -144,7 +144,7 @@ def _viterbi(
 
 
 @kernel(inline="always")
-def _fade_halves(
+def fade_halves(
     halves: Floats, firsts: int, channel: Floats, group: int, step: int, faded: Floats
 ) -> None:
     """Tabulate what each half contributes at each receive antenna."""
@@ -163,7 +163,7 @@ def _fade_halves(
 
 
 @kernel(inline="always")
-def _add_distances(
+def add_distances(
     y_real: Lanes,
     y_imag: Lanes,
     r: int,

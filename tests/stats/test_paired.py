@@ -14,7 +14,7 @@ def crossing(estimates):
     """Summarise estimates of shape (frames, SNRs), for the rate 0.01."""
     sums = np.array([estimates[group::32].sum(axis=0) for group in range(32)])
     powers = np.array([(estimates**2).sum(axis=0), (estimates**4).sum(axis=0)])
-    return Crossing(GRID, sums, powers, len(estimates), 1.0, 0.01)
+    return Crossing(GRID, sums, powers, len(estimates), 0.01, 1.0)
 
 
 def others(rng, gain_db, frames=500):

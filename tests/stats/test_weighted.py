@@ -5,30 +5,33 @@ from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
 
 
-def rates(weights, full_rank=True):
+def rates(weights, left_out=0.0):
     sums = [float(np.sum(weights**power)) for power in (1, 2, 3, 4)]
     totals = dict(zip(WEIGHT_SUMS, sums * 2, strict=True))
-    return weighted_rates({"frames": len(weights), "full_rank": full_rank, **totals})
+    frames = len(weights)
+    return weighted_rates({"frames": frames, "left_out_weight": left_out * frames, **totals})
 
 
-def test_weights_of_zero_and_one_get_the_interval_of_counting():
+def test_weights_of_zero_and_one_get_an_interval_around_that_of_counting():
     counts = {"frame_errors": 70, "bit_errors": 70, "bit_errors_squared": 70}
     expected = count_rates({"frames": 1000, "bits": 1000, **counts})
     found = rates((np.arange(1000) < 70).astype(float))
     assert found["effective_frames"] == 70
-    assert [found["fer_low"], found["fer_high"]] == [expected["fer_low"], expected["fer_high"]]
+    assert found["fer_low"] == pytest.approx(expected["fer_low"], rel=0.01)
+    assert expected["fer_high"] < found["fer_high"] < 1.2 * expected["fer_high"]
 
 
 @pytest.mark.parametrize("weights", [np.arange(1000) < 49, np.zeros(1000), np.full(1000, 1e-90)])
-def test_no_interval_is_given_on_too_little_evidence(weights):
+def test_a_rate_is_unknown_on_too_little_evidence(weights):
     found = rates(weights.astype(float))
-    assert found["fer"] == pytest.approx(weights.mean(), abs=0)
-    assert found["fer_low"] is found["fer_high"] is found["ber_low"] is found["ber_high"] is None
+    assert {value for name, value in found.items() if name != "effective_frames"} == {None}
 
 
-def test_without_full_rank_even_weights_count_for_their_sum():
-    assert rates(np.full(1024, 1 / 32), full_rank=False)["fer_high"] is None
-    assert rates(np.full(1024, 1 / 16), full_rank=False)["effective_frames"] == 64
+def test_what_is_left_out_widens_the_interval_or_leaves_the_rate_unknown():
+    even = np.full(1000, 1e-6)
+    assert rates(even, left_out=5e-7)["fer_high"] == pytest.approx(1.5 * rates(even)["fer_high"])
+    assert rates(even, left_out=2e-6)["fer"] is None
+    assert rates(np.full(1000, 0.5), left_out=1)["fer_high"] < 0.62  # It would have been drawn.
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e-9, 1e-60])

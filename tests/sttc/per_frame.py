@@ -6,7 +6,7 @@ import numpy as np
 
 from mimo.sttc.chain import sweep
 from mimo.sttc.frames import batches
-from mimo.sttc.rare_events.conditional import frame_thresholds, frame_weights
+from mimo.sttc.rare_events.conditional import frame_estimates, frame_thresholds
 
 
 def bit_errors(codes, link, snr_db, trials, seed=0):
@@ -21,7 +21,8 @@ def thresholds(codes, link, trials):
 
 def weights(codes, link, snr_db, trials):
     """Shape (codes, SNRs, 2, frames)."""
-    return _gather(partial(frame_weights, snr_db=snr_db), codes, link, trials)
+    each = [_gather(partial(frame_estimates, snr_db=snr), codes, link, trials) for snr in snr_db]
+    return np.stack(each, axis=1)
 
 
 def _gather(measure, codes, link, trials, seed=0):

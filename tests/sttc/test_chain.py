@@ -7,10 +7,7 @@ from scipy.stats import binomtest
 from mimo.sttc.chain import count_errors
 from mimo.sttc.code import Code
 from mimo.sttc.codec import decode
-from mimo.sttc.link import (
-    frame_bits,
-    trellis_link,
-)
+from mimo.sttc.link import frame_bits, trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.sttc.rare_events.conditional import weight_sums
 from tests.sttc.per_frame import bit_errors

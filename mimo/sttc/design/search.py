@@ -6,23 +6,23 @@ Everything follows from the seed and the measurements, so a search that is run a
 steps, and one with a larger budget begins with the same brackets.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from mimo.errors import SpecError
 from mimo.stats.draws import block_rng
 from mimo.sttc.code import Code
 from mimo.sttc.design.symmetry import Entries, Family
-from mimo.sttc.design.target import Target
 
 _ROUNDS = 4  # In a bracket. One more, the final, brings the brackets' best together.
 _CUT = 4
 _BRACKET = 256
 _PARENTS = 16
 _LARGEST_LISTED = 2**20
+_FIRST_FRAMES = 128
+FINAL_FRAMES = _FIRST_FRAMES * _CUT**_ROUNDS
 
 
 class Standing(NamedTuple):
@@ -33,19 +33,6 @@ class Standing(NamedTuple):
     snr_db: float
 
 
-def first_frames(target: Target) -> int:
-    """Return the frames of the first round: under fast fading, enough for about ten errors."""
-    if target.link.has_gamma_fade:
-        return 128
-    errors_a_frame = target.rate * (max(target.link.length / 4, 1) if target.metric == "ber" else 1)
-    if errors_a_frame < 1e-3:
-        raise SpecError(
-            f"Under fast fading errors are counted, and {target} is too rare to search on. "
-            f"Use a target of at least {target.rate * 1e-3 / errors_a_frame:.1g}."
-        )
-    return max(128, 1 << round(10 / errors_a_frame).bit_length())
-
-
 @dataclass
 class SuccessiveHalving:
     """The state of one search.
@@ -53,19 +40,17 @@ class SuccessiveHalving:
     Attributes:
         family: The generators to choose from.
         measure: Gives the SNR that each code needs, judged on the first so many frames.
-        first_frames: The frames of the first round.
         standings: Every candidate so far, under the bytes of its entries.
     """
 
     family: Family
     measure: Callable[[Sequence[Code], int], Sequence[float]]
-    first_frames: int
     standings: dict[bytes, Standing] = field(default_factory=dict)
 
-    @property
-    def final_frames(self) -> int:
-        """The frames of the last round."""
-        return int(self.first_frames * _CUT**_ROUNDS)
+    def planned_frames(self, candidates: int, finalists: int) -> int:
+        """Return about how many frames all rounds take together. Each adds to the one before."""
+        brackets = candidates * _FIRST_FRAMES * (1 + (_ROUNDS - 1) * (1 - 1 / _CUT))
+        return round(brackets + min(finalists + _PARENTS, candidates) * FINAL_FRAMES)
 
     def all_classes(self, budget: int) -> Entries | None:
         """List the family's classes, if there are at most `budget` and they can be listed."""
@@ -82,26 +67,25 @@ class SuccessiveHalving:
         for number in range(_ROUNDS):
             if number:
                 running = running[: max(len(running) // _CUT, least)]
-            running = self._round(running, self.first_frames * _CUT**number)
+            running = self._round(running, _FIRST_FRAMES * _CUT**number)
         return running
 
-    def evolve(self, budget: int, seed: int) -> Iterator[Standing]:
-        """Try `budget` candidates in brackets bred from the best so far, and yield each leader."""
+    def evolve(self, budget: int, seed: int) -> None:
+        """Try `budget` candidates in brackets bred from the best so far."""
         parents: list[bytes] = []
         while (left := budget - len(self.standings)) > 0:
             rng = block_rng(seed, "sttc search", "train", len(self.standings))
-            # Heats grow in a long search, so that it can use more cores.
+            # Brackets grow in a long search, so that it can use more cores.
             size = max(_BRACKET, len(self.standings) // 128)
             entrants = self._breed(parents, 8 * size, rng)[: min(left, size)]
             if not len(entrants):
                 return
             parents = self._ranked(parents + self.bracket(entrants))[:_PARENTS]
-            yield self.standings[parents[0]]
 
     def final(self, count: int) -> list[Code]:
         """Measure the best of all brackets once more, and return the first `count` of them."""
         leaders = self._ranked(self.standings)[: count + _PARENTS]
-        return [self.standings[key].code for key in self._round(leaders, self.final_frames)[:count]]
+        return [self.standings[key].code for key in self._round(leaders, FINAL_FRAMES)[:count]]
 
     def _round(self, running: list[bytes], frames: int) -> list[bytes]:
         codes = [self.standings[key].code for key in running]

@@ -47,6 +47,15 @@ class Target:
         return f"{self.metric.upper()} {float(mantissa):g}e{exponent}"
 
     @property
+    def fer(self) -> float:
+        """Roughly the FER at the target: a frame that fails has a few wrong bits."""
+        return (
+            self.rate
+            if self.metric == "fer"
+            else min(self.rate * max(self.link.length / 8, 1), 0.5)
+        )
+
+    @property
     def in_words(self) -> str:
         return f"{self} with {describe_link(self.link)}"
 

@@ -5,22 +5,17 @@ are convex, so for given U, data and noise there is one threshold T: the frame f
 g snr < T. Its chance of failing at any SNR is then the Gamma CDF at T / snr.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, Words, load, splat, store, where
 from mimo.link.spec import Link
-from mimo.stats.draws import Purpose
 from mimo.stats.gamma import gamma_cdf, gamma_quantile
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import transmit
-from mimo.sttc.frames import Draws, Frames, batches
-from mimo.sttc.link import (
-    frame_bits,
-)
+from mimo.sttc.frames import Draws, Frames
+from mimo.sttc.link import frame_bits
 
 Reals = NDArray[np.float64]
 
@@ -28,40 +23,27 @@ _MARGIN = 2e-4  # How far past a tie the next decode looks: enough for float32 t
 _LOWEST = 1e-7  # Thresholds under this, -70 dB, count as zero.
 
 
-def weight_sums(
-    codes: Sequence[Code],
-    link: Link,
-    snr_db: Sequence[float],
-    trials: range,
-    seed: int = 0,
-    purpose: Purpose = "test",
-) -> Reals:
-    """Sum the first four powers of `frame_weights` over the frames: shape (codes, SNRs, 2, 4)."""
-    sums = np.zeros((len(codes), len(snr_db), 2, 4))
-    for draws, sharing, _ in batches(codes, link, trials, seed, purpose):
-        for position in sharing:
-            w = frame_weights(codes[position], draws, snr_db)
-            squared = w * w
-            powers = w.sum(axis=-1), *map(np.vecdot, (w, w, squared), (w, squared, squared))
-            sums[position] += np.stack(powers, axis=-1)
-    return sums
+def failure_chances(link: Link, ratios: Reals) -> Reals:
+    """Return the chance of failing, given T / snr. Under fast fading it is 0 or 1."""
+    paths = link.tx * link.rx
+    return gamma_cdf(paths, ratios) if link.has_gamma_fade else (ratios > paths).astype(float)
 
 
-def frame_weights(code: Code, draws: Draws, snr_db: Sequence[float]) -> Reals:
-    """Estimate FER and BER from each frame of one batch: shape (SNRs, 2, frames).
+def frame_estimates(code: Code, draws: Draws, snr_db: float) -> Reals:
+    """Estimate FER and BER from each frame of one batch: shape (2, frames).
 
-    For BER the frame is decoded once more at each SNR, with g drawn from below T / snr, and its
-    share of wrong bits is multiplied by the chance of such a g.
+    For BER the frame is decoded once more, with g drawn from below T / snr, and its share of wrong
+    bits is multiplied by the chance of such a g.
     """
-    link, depth = draws.link, draws.stream("depth").uniform().ravel()[: len(draws.trials)]
-    limits, frames = frame_thresholds(code, draws), Frames(code, draws)
-    estimates = np.empty((len(snr_db), 2, len(limits)))
-    for point, snr in enumerate(10 ** (np.asarray(snr_db, float) / 10)):
-        chance = gamma_cdf(code.tx * link.rx, limits / snr)
-        level = snr * gamma_quantile(code.tx * link.rx, chance * depth)
-        wrong = frames.bit_errors(frames.decode(np.sqrt(draws.power / level.clip(_LOWEST))))
-        estimates[point] = chance, chance * wrong / frame_bits(link, code)
-    return estimates
+    link, frames, snr = draws.link, Frames(code, draws), 10 ** (snr_db / 10)
+    if not link.has_gamma_fade:
+        wrong = frames.bit_errors(frames.decode(snr**-0.5))
+        return np.array([wrong > 0, wrong / frame_bits(link, code)])
+    chance = failure_chances(link, frame_thresholds(code, draws) / snr)
+    depth = draws.stream("depth").uniform().ravel()[: len(chance)]
+    level = snr * gamma_quantile(link.tx * link.rx, chance * depth)
+    wrong = frames.bit_errors(frames.decode(np.sqrt(draws.power / level.clip(_LOWEST))))
+    return np.array([chance, chance * wrong / frame_bits(link, code)])
 
 
 def frame_thresholds(code: Code, draws: Draws) -> Reals:

@@ -1,8 +1,8 @@
-"""Estimates a code's error rate at every SNR at once, by the most precise means for its link.
+"""The rare-event estimator of `simulate`, `compare` and `search`.
 
-Each frame gives an unbiased estimate of the whole curve. On a quasi-static channel the depth of the
-fade is integrated (`conditional`), and its direction is biased if the code has rank one
-(`importance`). Under fast fading errors are counted.
+Frames are drawn from a `Proposal`, which is importance sampling. On a quasi-static channel the
+depth of each frame's fade is then integrated, which is conditional Monte Carlo. Each frame gives
+an unbiased estimate of the rate at any SNR, and a precise one near the proposal's.
 """
 
 from collections.abc import Sequence
@@ -13,21 +13,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
-from mimo.kernels.lanes import WIDTH, allocate
+from mimo.link.spec import Link
 from mimo.stats.draws import Purpose
-from mimo.stats.gamma import gamma_cdf
 from mimo.sttc.chain import sweep
 from mimo.sttc.code import Code
-from mimo.sttc.design.criteria import has_full_rank, rank_one_directions
-from mimo.sttc.design.pairs import Complexes
 from mimo.sttc.design.target import Target
-from mimo.sttc.frames import Draws, Frames, batches
+from mimo.sttc.frames import Draws, batches
 from mimo.sttc.link import frame_bits
-from mimo.sttc.rare_events.conditional import frame_thresholds
-from mimo.sttc.rare_events.importance import LEVELS, Reals, bias_channels
+from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates, frame_thresholds
+from mimo.sttc.rare_events.events import Reals
+from mimo.sttc.rare_events.proposal import proposal_at, proposal_for
 
 _STEPS = 32  # Thresholds are rounded to this many steps a dB.
 _REACH = 20  # A fade is never this many dB stronger than its mean.
+
+
+def weight_sums(code: Code, link: Link, snr_db: Sequence[float], trials: range, seed: int) -> Reals:
+    """Sum the first four powers of the frames' FER and BER: shape (SNRs, 2, 4)."""
+    sums, proposals = np.zeros((len(snr_db), 2, 4)), [proposal_at(code, link, s) for s in snr_db]
+    for shared, _, _ in batches([code], link, trials, seed, "test"):
+        for point, proposal in enumerate(proposals):
+            draws, weights = proposal.apply(shared)
+            w = weights * frame_estimates(code, draws, snr_db[point])
+            squared = w * w
+            powers = w.sum(axis=-1), *map(np.vecdot, (w, w, squared), (w, squared, squared))
+            sums[point] += np.stack(powers, axis=-1)
+    return sums
 
 
 def curve_sums(
@@ -37,82 +48,46 @@ def curve_sums(
 
     Returns:
         Their sums by frame number mod `groups`, shape (codes, groups, SNRs), and the sums of their
-        squares and fourth powers, shape (codes, 2, SNRs).
+        squares and fourth powers, shape (codes, 2, SNRs). One group is enough only for screening.
     """
     sums = np.zeros((len(codes), groups, len(target.snr_db)))
     powers = np.zeros((len(codes), 2, len(target.snr_db)))
+    proposals = [proposal_for(code, target, is_screening=groups == 1) for code in codes]
+    estimate = _frame_error_curves if target.metric == "fer" else _bit_error_curves
     for shared, sharing, place in batches(codes, target.link, trials, seed, purpose):
         for position in sharing:
-            code, draws, weights = codes[position], shared, np.ones(len(trials[place]))
-            if len(directions := _blind_spots(code, target)):
-                draws, weights = bias_channels(shared, directions, target.rate)
-            estimate = _frame_error_curves if target.metric == "fer" else _bit_error_curves
-            curves, rows = estimate(code, draws, target)
+            draws, weights = proposals[position].apply(shared)
+            curves, rows = estimate(codes[position], draws, target.snr_db)
             _add(curves, rows, weights, trials[place].start, sums[position], powers[position])
     return sums, powers
 
 
-def largest_estimate(code: Code, target: Target) -> float:
-    """Bound what one frame can add to a sum."""
-    return LEVELS if len(_blind_spots(code, target)) else 1
-
-
-def may_hide_errors(code: Code, target: Target) -> bool:
-    """Whether a code can have events between rank 1 and full rank, which no biasing seeks out."""
-    return target.link.has_gamma_fade and code.tx > 2 and not has_full_rank(code)
-
-
-@lru_cache(maxsize=4096)
-def _blind_spots(code: Code, target: Target) -> Complexes:
-    if not target.link.has_gamma_fade or code.tx == 1:
-        return np.empty((0, code.tx), np.complex128)
-    return rank_one_directions(code)
-
-
-def _frame_error_curves(code: Code, draws: Draws, target: Target) -> tuple[Reals, NDArray[np.intp]]:
+def _frame_error_curves(code: Code, draws: Draws, grid: range) -> tuple[Reals, NDArray[np.intp]]:
     """Return a table of curves, and the row of it that each frame's threshold selects."""
-    grid = target.snr_db
-    if not target.link.has_gamma_fade:
-        return np.tri(len(grid) + 1, len(grid), -1), _failures(code, draws, grid)
-    paths = code.tx * target.link.rx
-    curves = _chances_of_failing(paths, grid)
-    limits_db = 10 * np.log10(frame_thresholds(code, draws) / paths + 1e-300)
-    rows = np.rint((limits_db - grid.start + _REACH) * _STEPS).clip(0, len(curves) - 1)
+    curves = _chances_of_failing(draws.link, grid)
+    limits_db = 10 * np.log10(frame_thresholds(code, draws) / (code.tx * draws.link.rx) + 1e-300)
+    rows = np.floor((limits_db - grid.start + _REACH) * _STEPS).clip(0, len(curves) - 1)
     return curves, rows.astype(np.intp)
 
 
 @lru_cache(maxsize=8)
-def _chances_of_failing(paths: int, grid: range) -> Reals:
-    """Tabulate the Gamma CDF at threshold / SNR, shape (thresholds, SNRs)."""
+def _chances_of_failing(link: Link, grid: range) -> Reals:
+    """Tabulate them for the middle of each step of thresholds, shape (thresholds, SNRs)."""
     count = (len(grid) + 2 * _REACH) * _STEPS
-    ratios_db = np.arange(-len(grid) * _STEPS, count) / _STEPS - _REACH
-    chances = gamma_cdf(paths, paths * 10 ** (ratios_db / 10))
+    ratios_db = (np.arange(-len(grid) * _STEPS, count) + 0.5) / _STEPS - _REACH
+    chances = failure_chances(link, link.tx * link.rx * 10 ** (ratios_db / 10))
     shifts = (len(grid) - np.arange(len(grid))) * _STEPS
     return np.take(chances, np.arange(count)[:, None] + shifts)
 
 
-def _failures(code: Code, draws: Draws, grid: range) -> NDArray[np.intp]:
-    """Count the SNRs at which each frame fails. They are the lowest ones, so bisection will do."""
-    frames = Frames(code, draws)
-    count = np.zeros(len(frames.index), np.intp)
-    for bit in reversed(range(len(grid).bit_length())):
-        tried = np.minimum(count + (1 << bit), len(grid))
-        wrong = frames.bit_errors(frames.decode(10 ** (-(grid.start + tried - 1) / 20)))
-        count = np.where(wrong > 0, tried, count)
-    return count
-
-
-def _bit_error_curves(code: Code, draws: Draws, target: Target) -> tuple[Reals, NDArray[np.intp]]:
+def _bit_error_curves(code: Code, draws: Draws, grid: range) -> tuple[Reals, NDArray[np.intp]]:
     """Decode each frame at every SNR without a fade, then average over the fade's depth."""
-    link, grid = target.link, target.snr_db
-    if not link.has_gamma_fade:
-        errors = sweep(code, draws, grid).T.astype(float, order="C")
-    else:
-        paths, scale = code.tx * link.rx, np.ones(len(draws.channel) * WIDTH)
-        scale[: len(draws.power)] = np.sqrt(paths / draws.power)
-        channel = allocate(*draws.channel.shape[:-1])
-        channel[...] = draws.channel * scale.reshape(-1, 1, 1, 1, 1, WIDTH)
-        errors = sweep(code, replace(draws, channel=channel), grid).T @ _depths(paths, len(grid))
+    link, paths = draws.link, code.tx * draws.link.rx
+    if link.has_gamma_fade:  # The proposal has left |H|^2 = 1.
+        draws = replace(draws, channel=draws.channel * np.float32(paths**0.5))
+    errors = sweep(code, draws, grid).T.astype(float, order="C")
+    if link.has_gamma_fade:
+        errors = errors @ _depths(paths, len(grid))
     return errors / frame_bits(link, code), np.arange(len(errors))
 
 

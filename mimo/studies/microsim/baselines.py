@@ -13,10 +13,7 @@ from mimo.microsim.recipe import GATE_VERSION
 from mimo.microsim.scope import Scope
 from mimo.stats.draws import Purpose, fingerprint
 from mimo.sttc.code import Code
-from mimo.sttc.link import (
-    frame_bits,
-    trellis_link,
-)
+from mimo.sttc.link import frame_bits, trellis_link
 from mimo.studies.framework.study import active_engine
 from mimo.studies.sttc.curves import ALGORITHM_VERSION
 from mimo.tables.microsim import BASELINES

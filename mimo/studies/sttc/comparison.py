@@ -20,15 +20,12 @@ from mimo.sttc.catalogue import entries_of_size, provenance_notes
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.symmetry import equivalent
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import (
-    describe_link,
-    trellis_link,
-)
+from mimo.sttc.link import describe_link, trellis_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed, flag
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_code
 from mimo.studies.sttc.curves import CountJob
-from mimo.studies.sttc.targets import Measurement, Rx, rank_notes
+from mimo.studies.sttc.targets import Measurement, Rx
 
 FIRST_LOOK = 512
 FRAME_CAP = 2**20
@@ -54,7 +51,7 @@ class SequentialTest:
     precision_db: float | None
 
     def run(self, code: Code, others: Sequence[Code]) -> tuple[list[Crossing], list[Gain]]:
-        """Return the curves of the code and its others, and its gain over each other."""
+        """Return the curves of the code and the others, and its gain over each of them."""
         # Codes that differ only in name share one measurement, so they tie exactly.
         alike = [code, *(other for other in others if equivalent(code, other))]
         entrants = [min(alike) if each in alike else each for each in (code, *others)]
@@ -68,14 +65,13 @@ class SequentialTest:
                 break
         return curves, gains
 
-    def advice(self, curves: Sequence[Crossing], gains: Sequence[Gain]) -> Iterator[str]:
+    def advice(self, gains: Sequence[Gain]) -> Iterator[str]:
         """Say what to do about answers that the cap cut short."""
         if any(gain.winner == "undecided" for gain in gains):
             yield "To reach a verdict, raise --frames or --tolerance-db."
-            yield from rank_notes(curves)
         elif not all(map(self._is_precise, gains)):
             yield "The cap came before the gain was known closely. Raise --frames."
-        if not all(math.isfinite(gain.gain_db) for gain in gains):
+        if any(math.isinf(gain.gain_db) or gain.winner == "neither" for gain in gains):
             yield f"SNRs up to {self.measurement.target.snr_db[-1]} dB were tried."
 
     def _is_precise(self, gain: Gain) -> bool:
@@ -158,7 +154,7 @@ def _compare(first: Labelled, second: Labelled, test: SequentialTest) -> Compari
         second_snr_db=theirs.snr_db,
         confidence=test.confidence,
         measure=f"SNR needed for {target.in_words}",
-        notes=(*test.advice([ours, theirs], [gain]), *_remarks(dict([first, second]))),
+        notes=(*test.advice([gain]), *_remarks(dict([first, second]))),
     )
 
 
@@ -179,7 +175,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
         | {"frames": curve.frames, "provenance": provenance}
         for (name, each, provenance), curve, verdict in zip(entrants, curves, verdicts, strict=True)
     ]
-    rows.sort(key=lambda row: row["snr_db"])
+    rows.sort(key=lambda row: (math.isnan(row["snr_db"]), row["snr_db"]))
     title = f"SNR needed for {target.in_words}; {curves[0].frames:,} paired frames."
     legend = (
         f"Each row compares {label} (first) with that row's code (second). "
@@ -189,7 +185,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
         [{"rank": rank, **row} for rank, row in enumerate(rows, start=1)],
         ["rank", "code", "snr_db", *Gain._fields, "provenance"],
         title,
-        [legend, SNR_MEANING, *test.advice(curves, gains), *provenance_notes({label: code})],
+        [legend, SNR_MEANING, *test.advice(gains), *provenance_notes({label: code})],
     )
 
 

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, ClassVar, Literal, Unpack
 
 from pydantic import Field
 
@@ -18,17 +18,10 @@ from mimo.report.selection import group
 from mimo.stats.draws import fingerprint
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
-from mimo.stats.weighted import LEAST_EFFECTIVE_FRAMES, WEIGHT_SUMS, weighted_rates
+from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
 from mimo.sttc.catalogue import provenance_notes
 from mimo.sttc.code import Code
-from mimo.sttc.link import (
-    MAX_RX,
-    describe_link,
-    frame_bits,
-    require_fit,
-    trellis_key,
-    trellis_link,
-)
+from mimo.sttc.link import MAX_RX, describe_link, frame_bits, require_fit, trellis_key, trellis_link
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr
 from mimo.studies.framework.study import study
@@ -36,6 +29,7 @@ from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_codes
 from mimo.tables.sttc import STTC, STTC_FADE
 
 ALGORITHM_VERSION = 1  # Part of every curve_id: raise it when a frame's result changes.
+ESTIMATOR_VERSION = 2  # The same for the rare-event estimator alone.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +37,7 @@ class CodeJob(CurveJob[Code]):
     """The curves of trellis codes."""
 
     block = 32  # One group of lanes.
+    version: ClassVar[tuple[int, ...]] = (ALGORITHM_VERSION,)
 
     def __post_init__(self) -> None:
         for code in self.subjects.values():
@@ -50,7 +45,7 @@ class CodeJob(CurveJob[Code]):
 
     def curve_id(self, subject: Code) -> str:
         problem = subject.generator, subject.psk, [*trellis_key(self.link).values()], self.seed
-        return fingerprint(self.table.name, ALGORITHM_VERSION, *problem, "test")
+        return fingerprint(self.table.name, *self.version, *problem, "test")
 
     def measure(self, points: Sequence[Point], trials: range) -> Iterator[tuple[Point, Row]]:
         grids: dict[str, list[float]] = {}
@@ -92,28 +87,25 @@ class CountJob(CodeJob):
 
 
 class FadeJob(CodeJob):
-    """Integrates the depth of the fade."""
+    """Estimates rare errors, by importance sampling and conditional Monte Carlo."""
 
     table = STTC_FADE
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.link.has_gamma_fade:
-            raise SpecError(
-                f"The fade estimator needs one fade a frame, but fading is {self.link.fading!r}. "
-                "Use estimator 'count'."
-            )
+    version = ALGORITHM_VERSION, ESTIMATOR_VERSION
 
     def sums(
         self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
         from mimo.sttc.design.criteria import has_full_rank
-        from mimo.sttc.rare_events.conditional import weight_sums
+        from mimo.sttc.rare_events.estimator import weight_sums
+        from mimo.sttc.rare_events.proposal import proposal_at
 
-        sums = weight_sums(codes, self.link, snr_db, trials, self.seed)
-        curves = sums.reshape(len(codes), len(snr_db), -1).tolist()
-        for is_full, curve in zip(map(has_full_rank, codes), curves, strict=True):
-            yield [dict(zip(WEIGHT_SUMS, point, strict=True), full_rank=is_full) for point in curve]
+        for code in codes:
+            sums = weight_sums(code, self.link, snr_db, trials, self.seed).reshape(len(snr_db), -1)
+            yield [
+                dict(zip(WEIGHT_SUMS, point, strict=True), full_rank=has_full_rank(code))
+                | {"left_out_weight": len(trials) * proposal_at(code, self.link, snr).left_out}
+                for snr, point in zip(snr_db, sums.tolist(), strict=True)
+            ]
 
 
 @study
@@ -141,8 +133,8 @@ def sttc_simulate(
         psk: The PSK order of generators: 2, 4 (the default) or 8. Names bring their own.
         length: Data symbols in a frame.
         fading: One channel for each frame, or a new one for each symbol.
-        estimator: count counts errors. fade integrates the depth of a quasi-static fade, and
-            needs far fewer frames at low error rates.
+        estimator: count counts errors. fade is importance sampling, and needs far fewer frames at
+            low error rates.
         frames: Frames at each SNR (default 1000); with errors or precision, the most (default 1e7).
         errors: Stop an SNR once this many frames have failed.
         precision: Stop an SNR once both intervals are this narrow: 0.1 is 10% either way.
@@ -163,9 +155,6 @@ def sttc_simulate(
 
 
 def _notes(codes: Mapping[str, Code], rows: Sequence[Row]) -> Iterator[str]:
-    if any(row["fer_low"] is None or row["ber_low"] is None for row in rows):
-        yield (
-            f"No interval (-) where fewer than {LEAST_EFFECTIVE_FRAMES} effective frames carry an "
-            "estimate: it may be far too low. Run more frames, or ask for a precision."
-        )
+    if any(row["fer"] is None or row["ber"] is None for row in rows):
+        yield "A rate is unknown (-) where the frames do not bound it. Ask for a --precision."
     yield from provenance_notes(codes)

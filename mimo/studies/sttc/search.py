@@ -1,34 +1,31 @@
 """The best codes of a given size."""
 
-import logging
-import time
+import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from mimo.batch.meter import LOG_SECONDS, describe
+from mimo.batch.meter import whole_meter
 from mimo.link.spec import Fading
-from mimo.report.comparison import SNR_MEANING, decibels
+from mimo.report.comparison import SNR_MEANING, needed
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
 from mimo.stats.paired import Crossing, paired_gain
 from mimo.sttc.catalogue import Entry, entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
-from mimo.sttc.design.search import Standing, SuccessiveHalving, first_frames
+from mimo.sttc.design.search import FINAL_FRAMES, Standing, SuccessiveHalving
 from mimo.sttc.design.symmetry import Family
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import (
-    trellis_link,
-)
+from mimo.sttc.link import trellis_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sttc.code_lists import Psk
-from mimo.studies.sttc.comparison import CONFIDENCE, TOLERANCE_DB
-from mimo.studies.sttc.targets import Measurement, Rx, rank_notes
+from mimo.studies.sttc.comparison import CONFIDENCE, FRAME_CAP, TOLERANCE_DB
+from mimo.studies.sttc.targets import Measurement, Rx
 from mimo.tables.design import STTC_SEARCH
 
-log = logging.getLogger(__name__)
+FRESH_FRAMES = 2 * FINAL_FRAMES
 
 
 @study
@@ -74,12 +71,23 @@ def sttc_search(
         curves = screening.job(codes).measure(frames)
         return [curves[code].reached_db for code in codes]
 
-    halving = SuccessiveHalving(family, measure, first_frames(target))
-    coverage = _run_brackets(halving, candidates, finalists, seed)
-    found, others = halving.final(finalists), entries_of_size(psk, tx, states)
-    curves = fresh.job([*found, *(entry.code for entry in others)]).measure(
-        2 * halving.final_frames
-    )
+    halving, others = SuccessiveHalving(family, measure), entries_of_size(psk, tx, states)
+    classes = halving.all_classes(candidates)
+    planned = halving.planned_frames(candidates if classes is None else len(classes), finalists)
+    with whole_meter("Search", planned + (finalists + len(others)) * FRESH_FRAMES, "frames"):
+        if classes is None:
+            halving.evolve(candidates, seed)
+            coverage = (
+                f"A local search tried {len(halving.standings):,} of {family.size:.3g} codes."
+            )
+        else:
+            halving.bracket(classes, least=finalists)
+            coverage = f"All {family.size:,} codes were searched, as {len(classes):,} classes."
+        found = halving.final(finalists)
+        job = fresh.job([*found, *(entry.code for entry in others)])
+        curves = job.measure(frames := FRESH_FRAMES)
+    while frames < FRAME_CAP and any(math.isnan(curve.snr_db) for curve in curves.values()):
+        curves = job.measure(frames := 2 * frames)
 
     name = fingerprint(screening.id, family.tx, family.memories, candidates, finalists)
     labelled = [("finalist", code) for code in found] + [(e.name, e.code) for e in others]
@@ -93,23 +101,9 @@ def sttc_search(
 
     title = (
         f"{states}-state {PSK_NAMES[psk]} codes for {tx} tx: the SNR needed for {target.in_words}."
-        f"\n{coverage} Figures are from {2 * halving.final_frames:,} fresh frames."
+        f"\n{coverage} Figures are from {frames:,} fresh frames."
     )
     return _results(found, others, curves, title)
-
-
-def _run_brackets(halving: SuccessiveHalving, candidates: int, finalists: int, seed: int) -> str:
-    """Try the candidates, and say how much of the family they were."""
-    if (classes := halving.all_classes(candidates)) is not None:
-        halving.bracket(classes, least=finalists)
-        return f"All {halving.family.size:,} codes were searched, as {len(classes):,} classes."
-    started = logged = time.monotonic()
-    for leader in halving.evolve(candidates, seed):
-        if (now := time.monotonic()) - logged > LOG_SECONDS:
-            logged = now
-            progress = describe(len(halving.standings), candidates, "codes", now - started)
-            log.info("%s; %s leads at %.2f dB", progress, leader.code, leader.snr_db)
-    return f"A local search tried {len(halving.standings):,} of {halving.family.size:.3g} codes."
 
 
 def _record(
@@ -124,11 +118,11 @@ def _results(
     found: Sequence[Code], others: Sequence[Entry], curves: Mapping[Code, Crossing], title: str
 ) -> Rows:
     """List the finalists, each with its gain over the best of the catalogue."""
-    others = sorted(others, key=lambda entry: curves[entry.code].snr_db)
+    others = sorted(others, key=lambda entry: curves[entry.code].reached_db)
     # Both ends of a gain are picked from several, so the intervals must hold for every pair.
     risk = (1 - CONFIDENCE) / (len(found) * max(len(others), 1))
     rows = []
-    for code in sorted(found, key=lambda code: curves[code].snr_db):
+    for code in sorted(found, key=lambda code: curves[code].reached_db):
         low, high = curves[code].interval(risk / 2)
         row = {"generator": str(code), "snr_db": curves[code].snr_db, "snr_low": low}
         row |= {"snr_high": high, "states": code.states, "frames": curves[code].frames}
@@ -141,8 +135,7 @@ def _results(
     shown = ["rival", "gain_db", "gain_low", "gain_high"] if others else ["snr_low", "snr_high"]
     notes = [
         f"The intervals hold together with {CONFIDENCE:.0%} confidence. {SNR_MEANING}",
-        *rank_notes(curves.values()),
         "The catalogue, on the same frames:" if others else "The catalogue has none of this size.",
-        *(f"  {decibels(curves[e.code].snr_db)} dB  {e.name}: {e.provenance}" for e in others),
+        *(f"  {needed(curves[e.code].snr_db)}  {e.name}: {e.provenance}" for e in others),
     ]
     return Rows(rows, ["generator", "snr_db", *shown], title, notes)

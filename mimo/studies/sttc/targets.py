@@ -1,7 +1,7 @@
 """The measurement that comparisons and searches share: the SNR that each code needs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -11,20 +11,15 @@ from pydantic import Field
 from mimo.batch.job import Job, Point, Row
 from mimo.stats.draws import Purpose, fingerprint
 from mimo.stats.paired import Crossing
+from mimo.stats.weighted import LARGEST_WEIGHT
 from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import (
-    MAX_RX,
-    require_fit,
-    trellis_key,
-)
+from mimo.sttc.link import MAX_RX, require_fit, trellis_key
 from mimo.studies.framework.study import active_engine
-from mimo.studies.sttc.curves import ALGORITHM_VERSION
+from mimo.studies.sttc.curves import ALGORITHM_VERSION, ESTIMATOR_VERSION
 from mimo.tables.design import STTC_TARGETS
 
 Rx = Annotated[int, Field(ge=1, le=MAX_RX)]
-
-ESTIMATOR_VERSION = 1  # Part of every curve_id: raise it when a frame's estimate changes.
 
 
 @dataclass(frozen=True)
@@ -32,8 +27,8 @@ class Measurement:
     """A target, and the draws on which codes are measured against it.
 
     Attributes:
-        groups: The groups that frames are dealt into for intervals. With 1, as in a search, nothing
-            is stored for intervals.
+        groups: The groups that frames are dealt into for intervals. With 1, as in screening,
+            nothing is stored for intervals.
     """
 
     target: Target
@@ -50,8 +45,9 @@ class Measurement:
     @cached_property
     def id(self) -> str:
         """A name that changes with all that changes a result, the code apart."""
-        target = asdict(self.target) | {"link": trellis_key(self.target.link)}
-        return fingerprint(ALGORITHM_VERSION, ESTIMATOR_VERSION, asdict(self) | {"target": target})
+        target = vars(self.target) | {"link": trellis_key(self.target.link)}
+        draws = self.seed, self.purpose, self.groups
+        return fingerprint(ALGORITHM_VERSION, ESTIMATOR_VERSION, target, draws)
 
     def describe(self, code: Code) -> dict[str, Any]:
         """The columns that say what was measured."""
@@ -113,27 +109,17 @@ class TargetJob(Job):
 
     def measure(self, frames: int) -> dict[Code, Crossing]:
         """Store what is missing, and return each code's curve over the first `frames` frames."""
-        from mimo.sttc.rare_events.estimator import largest_estimate, may_hide_errors
+        from mimo.sttc.rare_events.proposal import proposal_for
 
-        target, totals = self.measurement.target, active_engine().totals(self, frames)
-        return {
-            code: Crossing(
-                target.snr_db,
-                np.reshape(totals[point]["sums"], (self.measurement.groups, -1)),
-                np.reshape(totals[point]["powers"], (2, -1)),
-                frames,
-                largest_estimate(code, target),
-                target.rate,
-                self.measurement.groups > 1 and may_hide_errors(code, target),
+        target, groups, curves = self.measurement.target, self.measurement.groups, {}
+        for point, totals in active_engine().totals(self, frames).items():
+            code, limits = self._code_at[point], (float(LARGEST_WEIGHT), 0.0)
+            if groups > 1:
+                proposal = proposal_for(code, target, is_screening=False)
+                limits = proposal.largest_weight, proposal.left_out / target.fer
+            sums, powers = (
+                np.reshape(totals["sums"], (groups, -1)),
+                np.reshape(totals["powers"], (2, -1)),
             )
-            for point, code in self._code_at.items()
-        }
-
-
-def rank_notes(curves: Iterable[Crossing]) -> Iterator[str]:
-    """Warn of the figures that rest on too few frames for a code of low rank."""
-    if needed := [each.frames_to_trust for each in curves if each.frames < each.frames_to_trust]:
-        yield (
-            "A code without full rank may need far more SNR than is shown. At this target it takes "
-            f"{max(needed):,} frames to rule that out; a higher target takes fewer."
-        )
+            curves[code] = Crossing(target.snr_db, sums, powers, frames, target.rate, *limits)
+        return curves

@@ -2,12 +2,8 @@ import numpy as np
 import pytest
 
 from mimo.sttc.code import Code
-from mimo.sttc.link import (
-    frame_bits,
-    trellis_link,
-)
+from mimo.sttc.link import frame_bits, trellis_link
 from mimo.sttc.notation import parse_code
-from mimo.sttc.rare_events.conditional import weight_sums
 from tests.sttc.per_frame import bit_errors, thresholds, weights
 from tests.sttc.plain_link import all_inputs, arrive, drawn, plain_encode
 
@@ -86,5 +82,3 @@ def test_a_frames_weights_do_not_depend_on_what_shares_its_task():
     np.testing.assert_array_equal(
         weights(codes[1:], trellis_link(), [20], range(77, 2300))[0, 0], together
     )
-    sums = weight_sums(codes[1:], trellis_link(), [20], range(77, 2300))[0, 0]
-    np.testing.assert_allclose(sums, (together[..., None] ** np.arange(1, 5)).sum(axis=1))

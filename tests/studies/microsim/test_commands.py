@@ -11,9 +11,7 @@ from scipy.stats import binomtest
 from mimo.errors import MissingModel
 from mimo.microsim.competition import compete, factors
 from mimo.sttc.chain import count_errors
-from mimo.sttc.link import (
-    trellis_link,
-)
+from mimo.sttc.link import trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.studies.microsim.cases import microsim_evaluate
 from mimo.studies.microsim.dataset import microsim_dataset

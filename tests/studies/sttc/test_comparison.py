@@ -111,11 +111,33 @@ def test_a_comparison_imports_nothing_slow():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
-def test_a_code_of_low_rank_does_not_win_because_its_rare_events_were_not_drawn():
-    """Its diversity is 2 against 3, yet short runs see it 2 dB ahead at any depth."""
+def test_the_rare_events_of_a_code_of_low_rank_decide_a_deep_target():
+    """Its diversity is 2 against 3, yet uniform directions put it 2 dB ahead at any depth."""
     rank_two, full_rank = "10202221/13131123/32033110", "321203/021000/011320"
-    deep = compare(rank_two, full_rank, fer=1e-8, frames=2048, seed=1)
-    assert (deep.winner, deep.gain_low) == ("undecided", -math.inf)
-    assert "without full rank" in str(deep)
-    shallow = compare(rank_two, full_rank, seed=1)
-    assert (shallow.winner, shallow.frames) == ("first", 8192)
+    assert compare(rank_two, full_rank, fer=1e-9, seed=1).winner == "second"
+    assert compare(rank_two, full_rank, seed=1).winner == "first"
+
+
+DEEP = {"psk": 8, "rx": 3, "fer": 1e-9}
+
+
+def test_a_close_deep_pair_gets_the_right_winner():
+    verdict = compare("247360004/402767004", "004241/245004", **DEEP, seed=15)
+    assert verdict.winner == "second"
+    assert verdict.gain_low < -0.25 < verdict.gain_high
+    assert "catastrophic" in str(verdict)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_deep_intervals_cover(seed):
+    verdict = compare("247360004/402767004", "tarokh-8-8psk", **DEEP, frames=131_072, seed=seed)
+    assert verdict.winner == "first"
+    assert verdict.gain_low < 1.0 < verdict.gain_high
+
+
+def test_a_deep_target_under_fast_fading():
+    verdict = compare("tarokh-4", "tarokh-16", fading="fast", fer=1e-8, precision_db=0.2)
+    assert (verdict.winner, verdict.frames < 20_000) == ("second", True)
+    link = {"fading": "fast", "estimator": "fade", "precision": 0.05, "out": None}
+    (row,) = sttc_simulate("tarokh-16", snr=verdict.second_snr_db, **link)
+    assert row["fer"] == pytest.approx(1e-8, rel=0.15)

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import mimo
 from mimo.sttc.design.criteria import design_criteria
 from mimo.sttc.design.search import SuccessiveHalving
 from mimo.sttc.design.symmetry import Family
@@ -17,10 +18,10 @@ def test_a_small_family_is_searched_in_full_and_stored():
     best, _ = sttc_search(**SMALL, backend="inline")
     assert design_criteria(parse_code(best["generator"], 2)).rank == 2
     stored = pq.read_table("results/sttc_search").to_pylist()
-    raced = {row["generator"]: row for row in stored if row["purpose"] == "train"}
-    assert len(raced) == len(Family.of_size(2, 2, 4).classes())
+    screened = {row["generator"]: row for row in stored if row["purpose"] == "train"}
+    assert len(screened) == len(Family.of_size(2, 2, 4).classes())
     fresh = {row["generator"]: row["snr_db"] for row in stored if row["purpose"] == "confirm"}
-    assert best["snr_db"] == fresh[best["generator"]] != raced[best["generator"]]["snr_db"]
+    assert best["snr_db"] == fresh[best["generator"]] != screened[best["generator"]]["snr_db"]
 
 
 def test_a_search_resumes_and_is_the_same_on_ray(ray_cluster):
@@ -39,6 +40,23 @@ def test_finalists_meet_the_catalogue_on_fresh_draws():
     assert "chen-trace-4: recalled by a model, not checked against print" in str(found)
 
 
+def test_a_deep_search_has_finite_intervals():
+    options = {"states": 16, "tx": 3, "fer": 1e-6, "candidates": 32, "finalists": 1}
+    [row] = sttc_search(**options, length=20, out=None, backend="inline")
+    assert row["snr_low"] < row["snr_db"] < row["snr_high"] < row["snr_low"] + 1.5
+    link = {"length": 20, "estimator": "fade", "precision": 0.1, "seed": 5, "out": None}
+    (check,) = mimo.sttc_simulate(row["rival"], snr=row["rival_snr_db"], **link)
+    assert check["fer"] == pytest.approx(1e-6, rel=0.3)
+
+
+def test_progress_is_that_of_the_whole_search(monkeypatch):
+    done = []
+    monkeypatch.setattr("mimo.batch.meter._Progress.add", lambda p, n: done.append((p.total, n)))
+    sttc_search(**SMALL, fading="fast", fer=1e-6, candidates=10, out=None, backend="inline")
+    (total,) = {total for total, _ in done}
+    assert 0.8 * total < sum(amount for _, amount in done) <= total
+
+
 def test_local_search_finds_a_planted_optimum_that_blind_search_would_not():
     family = Family.of_size(psk=4, tx=2, states=32)
     entries = np.random.default_rng(0).integers(1, 4, size=(1, *family.shape), dtype=np.uint8)
@@ -47,8 +65,8 @@ def test_local_search_finds_a_planted_optimum_that_blind_search_would_not():
     def entries_off(codes, frames):
         return [float(np.sum(np.array(code.generator) != goal.generator)) for code in codes]
 
-    halving = SuccessiveHalving(family, entries_off, first_frames=1)
-    list(halving.evolve(8000, seed=0))
+    halving = SuccessiveHalving(family, entries_off)
+    halving.evolve(8000, seed=0)
     assert len(halving.standings) == 8000
     assert halving.final(1) == [goal]
 
@@ -61,7 +79,7 @@ def test_local_search_finds_a_planted_optimum_that_blind_search_would_not():
         ("--tx 0", "tx=0"),
         ("--psk 6", "psk=6"),
         ("--candidates 1e9", "--candidates"),
-        ("--fading fast --fer 1e-6", "at least 0.001"),
+        ("--fer 1e-10", "fer=1e-10"),
     ],
 )
 def test_bad_requests_are_refused(cli, arguments, message):

@@ -6,9 +6,7 @@ import pytest
 
 import mimo
 from mimo.sttc.chain import count_errors
-from mimo.sttc.link import (
-    trellis_link,
-)
+from mimo.sttc.link import trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.studies.sttc.curves import sttc_simulate
 
@@ -72,21 +70,24 @@ def test_fade_reaches_a_precision_where_counting_sees_nothing():
     assert row["stopped"] == "precision"
     assert row["frames"] < 10_000
     assert row["fer"] < 2e-7
-    assert row["fer_high"] - row["fer_low"] < 0.2 * row["fer"]
+    assert 0.9 * row["fer"] < row["fer_low"] < row["fer_high"] < 1.1 * row["fer"]
 
 
-def test_an_interval_that_cannot_be_trusted_is_explained_instead():
-    rows = simulate("2100/2100", snr=40, estimator="fade")
-    assert rows.to_json()[0]["fer_high"] is None
-    assert "No interval" in str(rows)
+def test_a_rate_that_the_frames_do_not_bound_is_unknown():
+    rows = simulate("2100/2100", snr=40, estimator="fade", frames=40)
+    assert rows.to_json()[0]["fer"] is rows.to_json()[0]["fer_high"] is None
+    assert "unknown" in str(rows)
 
 
-def test_a_run_that_met_no_event_of_low_rank_gives_no_interval():
-    """This code's FER at 40 dB is about 1e-5. Most short runs see a steady 1e-6 instead."""
-    for seed in range(8):
-        (row,) = simulate("311121/120313", snr=40, estimator="fade", seed=seed)
-        assert row["fer_high"] is row["ber_high"] is None
-    assert mimo.load()["fer_high"].isna().all()
+def test_the_rare_events_of_low_rank_are_in_every_output():
+    """Uniform directions give a steady 2.5e-8 and 2e-14 here."""
+    simulate("0212/2320/2332/0221", rx=2, snr="22,30", estimator="fade", frames=4096)
+    assert list(mimo.load().fer) == [pytest.approx(each, rel=0.15) for each in (1.25e-6, 7.9e-10)]
+    assert mimo.show(target=1e-8, rate="fer")[0]["snr_db"] == pytest.approx(27.25, abs=0.15)
+
+
+def test_simulate_names_a_codes_defects():
+    assert "catastrophic" in str(simulate("2020/0101", snr=10, frames=32))
 
 
 def test_an_unchecked_generator_shows_its_provenance():
@@ -106,7 +107,6 @@ def test_ray_gives_the_same_counts(ray_cluster):
         ("--length 0", "--length"),
         ("--length 1e9", "length of at most"),
         ("--frames 0", "--frames"),
-        ("--estimator fade --fading fast", "one fade a frame"),
         ("--estimator fade --errors 100", "precision"),
     ],
 )

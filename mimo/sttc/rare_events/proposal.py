@@ -1,0 +1,155 @@
+"""The distribution from which a code's frames are drawn, so that errors at one SNR are common."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from mimo.link.spec import Link
+from mimo.stats.required_snr import bracket
+from mimo.sttc.code import Code
+from mimo.sttc.design.target import Target
+from mimo.sttc.frames import Draws, batches
+from mimo.sttc.rare_events.conditional import failure_chances, frame_thresholds
+from mimo.sttc.rare_events.directions import UNIFORM_SHARE, Candidates, Mixture
+from mimo.sttc.rare_events.events import Reals, weak_events
+from mimo.sttc.rare_events.noise import UNMOVED_SHARE, can_move_noise, move_noise, union_bounds
+
+# The beam, the steps beyond the longest memory, and the components. Each is tried in turn, from
+# the first that suits the rate, until little is left out.
+_EFFORTS = ((32, 4, 16), (512, 8, 128), (4096, 12, 1024), (32768, 12, 8192))
+_SLACK = 8  # A sum of Chernoff bounds is about this many times the FER.
+_RARE = 5e-4  # From this FER up, even the rarest directions are drawn often enough.
+_PILOT_FRAMES = 1024
+_NEARBY_DB = range(-30, 11)
+_STEEP = 3.0  # From this diversity up, errors need strong noise as well as a fade.
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """How a code's channel and noise are biased. Any choice is unbiased; a good one is efficient.
+
+    Attributes:
+        mixture: The directions of a quasi-static channel.
+        left_out: A bound on the FER that events which are seldom drawn can add.
+    """
+
+    code: Code
+    snr: float
+    mixture: Mixture | None
+    moves_noise: bool
+    left_out: float = 0.0
+
+    @property
+    def largest_weight(self) -> float:
+        return (1 / UNIFORM_SHARE if self.mixture else 1) / (
+            UNMOVED_SHARE if self.moves_noise else 1
+        )
+
+    def apply(self, draws: Draws) -> tuple[Draws, Reals]:
+        """Return a biased copy of a batch, and each frame's weight."""
+        weights = depths = np.ones(len(draws.trials))
+        if self.mixture:
+            draws, weights, depths = self.mixture.apply(draws)
+        if self.moves_noise:
+            draws, more = move_noise(self.code, draws, self.snr * depths)
+            weights = weights * more
+        return draws, weights
+
+
+@lru_cache(maxsize=256)
+def proposal_at(code: Code, link: Link, snr_db: float) -> Proposal:
+    """Return the proposal for one SNR."""
+    snr = 10 ** (snr_db / 10)
+    if not link.has_gamma_fade:
+        return Proposal(code, snr, None, can_move_noise(code, link))
+    rough = _candidates(code, link, snr, 0).bounds(snr)[0].sum() / _SLACK
+    return _refined(code, link, snr, None, range(0 if rough > 4 * _RARE else 2, len(_EFFORTS)))
+
+
+@lru_cache(maxsize=512)
+def proposal_for(code: Code, target: Target, *, is_screening: bool) -> Proposal:
+    """Return the proposal for about the SNR that reaches a target. A screening one is cheaper."""
+    link, grid = target.link, target.snr_db
+    if not link.has_gamma_fade:
+        if not can_move_noise(code, link):
+            return proposal_at(code, link, 0.0)
+        draws, _, _ = next(batches([code], link, range(32), 0, "train"))
+        low, high = grid[0], grid[-1]
+        while high - low > 1:
+            middle = (low + high) // 2
+            is_met = union_bounds(code, draws, 10 ** (middle / 10)).mean() < _SLACK * target.fer
+            low, high = (low, middle) if is_met else (middle, high)
+        return proposal_at(code, link, high - 0.5)
+    snr = 10 * target.fer ** (-1 / min(code.tx * link.rx, 2 * link.rx))
+    first = 0 if target.fer > _RARE else 1 if is_screening else 2
+    if first:
+        snr = _snr_for(_candidates(code, link, snr, 0), target)
+    return _refined(code, link, snr, target, range(first, first + 1 if is_screening else 4))
+
+
+@lru_cache(maxsize=4096)
+def uniform_left_out(code: Code, link: Link, snr_db: float) -> float:
+    """Bound the FER that stays hidden when directions are drawn uniformly."""
+    snr = 10 ** (snr_db / 10)
+    uniform = Mixture.of(_candidates(code, link, snr, 1), snr, 0)
+    return uniform.left_out(min(uniform.bounds.sum(), _SLACK * uniform.bounds.max()))
+
+
+def _refined(code: Code, link: Link, snr: float, target: Target | None, efforts: range) -> Proposal:
+    """Try each effort in turn until little is left out. A single one is taken on trust."""
+    for effort in efforts:
+        events, size = _candidates(code, link, snr, effort), _EFFORTS[effort][2]
+        snr = _snr_for(events, target) if target else snr
+        mixture = Mixture.of(events, snr, size)
+        fer = mixture.bounds.sum() / _SLACK
+        if len(efforts) == 1:
+            return _mixing(code, snr, mixture)
+        if mixture.bounds.max() > 0.5:  # Most frames fail as they are.
+            return _mixing(code, snr, Mixture.of(events, snr, 0))
+        if effort:  # Where many events overlap, their bounds add up to far too much.
+            curve = _pilot(_mixing(code, snr, mixture), link)
+            shift_db = bracket(_NEARBY_DB, curve, target.fer).snr_db if target else 0
+            if abs(shift_db) > 1:
+                snr *= 10 ** (round(shift_db) / 10)
+                mixture = Mixture.of(events, snr, size)
+            fer = min(fer, target.fer if target else curve[_NEARBY_DB.index(0)])
+        if (left_out := mixture.left_out(_SLACK * fer)) <= 0.05 * fer:
+            break
+    return _mixing(code, snr, mixture, left_out)
+
+
+def _mixing(code: Code, snr: float, mixture: Mixture, left_out: float = 0.0) -> Proposal:
+    is_steep = mixture.diversity > _STEEP and mixture.bounds.sum() < _SLACK * _RARE
+    return Proposal(
+        code, snr, mixture, is_steep and can_move_noise(code, mixture.events.link), left_out
+    )
+
+
+def _pilot(proposal: Proposal, link: Link) -> Reals:
+    """Estimate the FER around the proposal's SNR, on frames that no study uses."""
+    curve, snrs = np.zeros(len(_NEARBY_DB)), proposal.snr * 10 ** (np.array(_NEARBY_DB) / 10)
+    for shared, _, _ in batches(
+        [proposal.code], link, range(2**62, 2**62 + _PILOT_FRAMES), 0, "train"
+    ):
+        draws, weights = proposal.apply(shared)
+        limits = frame_thresholds(proposal.code, draws)
+        curve += failure_chances(draws.link, limits / snrs[:, None]) @ weights / _PILOT_FRAMES
+    return curve
+
+
+def _candidates(code: Code, link: Link, snr: float, effort: int) -> Candidates:
+    beam, steps, components = _EFFORTS[effort]
+    events = weak_events(code, link.rx, snr, beam, min(steps, link.length) + code.tail)
+    return Candidates.among(events, link, 3 * components)
+
+
+def _snr_for(events: Candidates, target: Target) -> float:
+    """Find where the bounds put the target: first among steps of 8 dB, then of 1 dB."""
+    grid = np.array(target.snr_db[::8], float)
+    for step in 8, 1:
+        rates = events.bounds(10 ** (grid / 10))[0].sum(-1) / _SLACK
+        last = grid[max(np.count_nonzero(rates > target.fer) - 1, 0)]
+        grid = last + np.arange(step)
+    return math.pow(10, (last + 0.5) / 10)
