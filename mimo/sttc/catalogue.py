@@ -12,7 +12,7 @@ PROVENANCE = {
     "paper": "microsimulation paper",
     "textbook": "textbook code (Cho et al. 2010)",
     "recalled": "recalled by a model, not checked against print",
-    "found": "found by mimo sttc search (jobs/code-search.toml)",
+    "found": "found by mimo sttc search (jobs/code-search-catalogue.toml)",
     "withdrawn": "recalled by a model, and catastrophic, so it cannot be the published code",
 }
 
@@ -27,14 +27,14 @@ class Entry:
     checked: bool
 
     @property
-    def twins(self) -> list[str]:
+    def aliases(self) -> list[str]:
         """The other names that the catalogue has for this code, up to a symmetry."""
         return [entry.name for entry in entries_like(self.code) if entry is not self]
 
     def caveat(self, label: str) -> str:
         """What to say of an unchecked entry, wherever it is named."""
-        twins = (f" As recalled, it is the same code as {twin}." for twin in self.twins)
-        return f"{label} is {self.code}, {self.provenance}.{''.join(twins)}"
+        aliases = (f" As recalled, it is the same code as {alias}." for alias in self.aliases)
+        return f"{label} is {self.code}, {self.provenance}.{''.join(aliases)}"
 
 
 def _entry(name: str, psk: str, generator: str, source: str) -> Entry:

@@ -44,9 +44,11 @@ class Reproduction(Result):
             for name, curve in NOTEBOOK_BER.items()
         }
         labels = {model.name: model.label for model in self.models}
+        bounded = {row["curve"] for row in self.detection if row["bounded_frames"]}
         measured: dict[str, dict[float, float]] = {}
         for row in self.detection:
             curve = labels.get(row["curve"], row["curve"])
+            curve += " (with bounded frames)" if row["curve"] in bounded else ""
             measured.setdefault(curve, {})[row["snr_db"]] = row["ber"]
         rates = Rows(
             {"BER": curve} | {f"{snr:g} dB": f"{ber:.2e}" for snr, ber in points.items()}

@@ -50,14 +50,23 @@ def test_every_added_table_opens_with_every_value(path):
 
 
 def test_the_rates_are_the_same(expected):
-    loaded = mimo.load()[list(expected["rates"][0])].to_dict("records")
-    # These 64 frames are too few to bound a weighted estimate, whose sums are checked above.
-    unknown = {"fer": math.nan, "ber": math.nan}
-    is_bounded = mimo.load()["fer_high"].notna()
-    rates = [
-        row if ok else row | unknown for row, ok in zip(expected["rates"], is_bounded, strict=True)
-    ]
-    assert loaded == [pytest.approx(row, nan_ok=True) for row in rates]
+    for found, known in zip(mimo.load().to_dict("records"), expected["rates"], strict=True):
+        # A weighted estimate without an interval is now unknown. Its sums are checked above.
+        is_open = {rate for rate in ("fer", "ber") if math.isnan(found[f"{rate}_high"])}
+        assert found["estimator"] == "fade" or not is_open
+        wanted = known | dict.fromkeys(is_open, math.nan)
+        assert {name: found[name] for name in known} == pytest.approx(wanted, nan_ok=True)
+
+
+@pytest.mark.parametrize("out", ["results", "merged"])
+def test_a_rate_that_uniform_directions_got_wrong_is_unknown(out):
+    """Release 0.1.0 gave 2.5e-8 for the first code, whose FER is 1.3e-6. The second is right."""
+    shutil.copytree(HERE / "uniform-directions", "results/sttc_fade")
+    if out == "merged":
+        mimo.merge("results", out=out)
+    rates = mimo.load(out).set_index("curve")["fer"]
+    assert math.isnan(rates["0212/2320/2332/0221"])
+    assert rates["tarokh-4"] == pytest.approx(6.87e-6, rel=1e-3)
 
 
 def test_the_records_and_the_report_open(expected):

@@ -1,8 +1,9 @@
-"""The counts and ids that release 0.1.0 gave for every channel, fading, detector and estimator.
+"""Golden counts and ids for every channel, fading, detector and estimator.
 
 A stored curve is extended by later releases, so its id must go on meaning the same draws and the
 same decisions. A change that moves counts raises the algorithm version of what it moves, and then
-replaces those entries of `golden.json` alone.
+replaces those entries of `golden.json` alone. All are those of release 0.1.0 but for `ml`'s ids and
+the rare-event estimator's entries, whose versions have been raised.
 """
 
 import json

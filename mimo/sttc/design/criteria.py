@@ -81,8 +81,8 @@ def defect_notes(codes: Mapping[str, Code]) -> Iterator[str]:
     """Name each labelled code's defects. This is far less work than `design_criteria`.
 
     Example:
-        >>> print(*defect_notes({"twins": Code(((2, 1, 0, 0), (2, 1, 0, 0)))}))
-        twins is rank-deficient: on a quasi-static channel its diversity is less than tx times rx.
+        >>> print(*defect_notes({"mine": Code(((2, 1, 0, 0), (2, 1, 0, 0)))}))
+        mine is rank-deficient: on a quasi-static channel its diversity is less than tx times rx.
     """
     for label, code in codes.items():
         is_deficient = _is_deficient(code, _QUICK_WORK)
@@ -100,19 +100,6 @@ def has_full_rank(code: Code) -> bool:
         False
     """
     return _is_deficient(code, _MAX_WORK) is False
-
-
-def rank_one_directions(code: Code) -> Complexes:
-    """Return each unit vector d for which some error event has A = a d d^H, shape (count, tx).
-
-    A channel with H d = 0 cannot tell such an event's two paths apart.
-
-    Example:
-        >>> abs(rank_one_directions(Code(((2, 1, 0, 0), (0, 0, 0, 0))))).round(3).tolist()
-        [[1.0, 0.0]]
-    """
-    pairs = Pairs(code)
-    return _lines(pairs.next_state, pairs.sent)
 
 
 @lru_cache(maxsize=1024)
@@ -234,55 +221,3 @@ def _factor(left: Complexes, right: Complexes, work: Complexes) -> tuple[int, fl
                 if work[i, k].real ** 2 + work[i, k].imag ** 2 > ZERO:
                     return -1, 0.0
     return rank, determinant
-
-
-@kernel
-def _lines(next_state: NDArray[np.int64], sent: Complexes) -> Complexes:
-    """For each line that an event can start along, see whether one can also end along it.
-
-    Line 0 is the origin. Walking it finds the first nonzero step of every event.
-    """
-    states, psk, tx = sent.shape
-    lines, closed = [np.zeros(tx, np.complex128)], [False]
-    seen, step = np.full((states, states), -1), np.empty(tx, np.complex128)
-    line = 0
-    while line < len(lines):
-        pending = [(state, state) for state in range(states)]
-        while pending and not (line > 0 and closed[line]):
-            first, second = pending.pop()
-            for u in range(psk):
-                for v in range(u if first == second else psk):
-                    for i in range(tx):
-                        step[i] = sent[first, u, i] - sent[second, v, i]
-                    one, other = next_state[first, u], next_state[second, v]
-                    if _energy_off(lines[line], step) < ZERO:
-                        closed[line] |= one == other
-                        if one != other and seen[one, other] != line:
-                            seen[one, other] = line
-                            pending.append((one, other))
-                    elif line == 0:
-                        for known in lines:
-                            if _energy_off(known, step) < ZERO:
-                                break
-                        else:
-                            lines.append(step * _energy_off(lines[0], step) ** -0.5)
-                            closed.append(False)
-        line += 1
-
-    found, count = np.empty((len(lines), tx), np.complex128), 0
-    for line in range(1, len(lines)):
-        if closed[line]:
-            for i in range(tx):
-                found[count, i] = lines[line][i]
-            count += 1
-    return found[:count]
-
-
-@kernel(inline="always")
-def _energy_off(unit: Complexes, vector: Complexes) -> float:
-    """Return the energy of the part of `vector` that does not lie along `unit`."""
-    energy, along = 0.0, 0j
-    for i in range(len(unit)):
-        energy += vector[i].real ** 2 + vector[i].imag ** 2
-        along += unit[i].conjugate() * vector[i]
-    return energy - along.real**2 - along.imag**2

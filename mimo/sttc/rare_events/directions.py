@@ -22,8 +22,9 @@ from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import from_lanes, load, store, to_lanes
 from mimo.link.spec import Link
 from mimo.stats.draws import block_rng
+from mimo.sttc.design.pairs import Complexes, Reals
 from mimo.sttc.frames import Draws
-from mimo.sttc.rare_events.events import Complexes, Events, Reals
+from mimo.sttc.rare_events.events import Events
 
 UNIFORM_SHARE = 0.25
 # An event is covered where it would give a frame at most this many times the mean estimate.

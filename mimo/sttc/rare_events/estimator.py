@@ -17,11 +17,11 @@ from mimo.link.spec import Link
 from mimo.stats.draws import Purpose
 from mimo.sttc.chain import sweep
 from mimo.sttc.code import Code
+from mimo.sttc.design.pairs import Reals
 from mimo.sttc.design.target import Target
 from mimo.sttc.frames import Draws, batches
 from mimo.sttc.link import frame_bits
 from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates, frame_thresholds
-from mimo.sttc.rare_events.events import Reals
 from mimo.sttc.rare_events.proposal import proposal_at, proposal_for
 
 _STEPS = 32  # Thresholds are rounded to this many steps a dB.

@@ -10,14 +10,11 @@ which it found each event, and from that how much it has missed.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.sttc.code import Code
+from mimo.sttc.design.pairs import Complexes, Reals
 from mimo.sttc.trellis import build_trellis, phasors
-
-Reals = NDArray[np.float64]
-Complexes = NDArray[np.complex128]
 
 
 class Events(NamedTuple):

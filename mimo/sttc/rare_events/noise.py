@@ -35,9 +35,9 @@ from mimo.kernels.lanes import (
 )
 from mimo.link.spec import Link
 from mimo.sttc.code import Code
+from mimo.sttc.design.pairs import Reals
 from mimo.sttc.encoder import identity_channel, transmit
 from mimo.sttc.frames import Draws, Frames
-from mimo.sttc.rare_events.events import Reals
 from mimo.sttc.trellis import build_trellis, phasors
 from mimo.sttc.viterbi import add_distances, decoder_tables, fade_halves
 

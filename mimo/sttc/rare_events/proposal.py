@@ -9,11 +9,12 @@ import numpy as np
 from mimo.link.spec import Link
 from mimo.stats.required_snr import bracket
 from mimo.sttc.code import Code
+from mimo.sttc.design.pairs import Reals
 from mimo.sttc.design.target import Target
 from mimo.sttc.frames import Draws, batches
 from mimo.sttc.rare_events.conditional import failure_chances, frame_thresholds
 from mimo.sttc.rare_events.directions import UNIFORM_SHARE, Candidates, Mixture
-from mimo.sttc.rare_events.events import Reals, weak_events
+from mimo.sttc.rare_events.events import weak_events
 from mimo.sttc.rare_events.noise import UNMOVED_SHARE, can_move_noise, move_noise, union_bounds
 
 # The beam, the steps beyond the longest memory, and the components. Each is tried in turn, from

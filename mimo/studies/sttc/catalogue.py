@@ -161,9 +161,9 @@ def sttc_codes(
         raise SpecError("The catalogue has no code of that size. `mimo sttc codes` lists them all.")
     rows = [_criteria_row(e.name, e.code) | {"provenance": e.provenance} for e in entries]
     twins = dict.fromkeys(
-        " and ".join(sorted([entry.name, *entry.twins]))
+        " and ".join(sorted([entry.name, *entry.aliases]))
         for entry in entries
-        if entry.twins and not entry.checked
+        if entry.aliases and not entry.checked
     )
     notes = [f"As recalled, {names} are one code, up to a symmetry." for names in twins]
     columns = (*CRITERIA_COLUMNS, "provenance")

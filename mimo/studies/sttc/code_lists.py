@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from mimo.errors import SpecError
-from mimo.sttc.catalogue import entry_named
+from mimo.sttc.catalogue import entry_named, provenance_notes
 from mimo.sttc.code import Code
 from mimo.sttc.notation import parse_code
 
@@ -48,6 +48,14 @@ def resolve_code(code: object, psk: int | None = None) -> tuple[str, Code]:
         raise SpecError(f"{code} holds {len(others) + 1} codes, where one is needed. Pick one.")
     # Two files may give their codes the same name, so the file's own name is the safer label.
     return (str(code) if isinstance(code, str | Path) and not entry_named(label) else label), parsed
+
+
+def code_notes(codes: Mapping[str, Code]) -> Iterator[str]:
+    """Name each labelled code's defects, and any doubt about its generator."""
+    from mimo.sttc.design.criteria import defect_notes
+
+    yield from defect_notes(codes)
+    yield from provenance_notes(codes)
 
 
 def _items(codes: Any) -> Iterable[object]:

@@ -16,18 +16,18 @@ from mimo.report.comparison import SNR_MEANING, Comparison
 from mimo.report.result import Rows
 from mimo.stats.paired import Crossing, Gain, paired_gain
 from mimo.stats.stopping import PLAIN_FRAMES, ladder
-from mimo.sttc.catalogue import entries_of_size, provenance_notes
+from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.symmetry import equivalent
 from mimo.sttc.design.target import Target
 from mimo.sttc.link import describe_link, trellis_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed, flag
 from mimo.studies.framework.study import active_engine, study
-from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_code
+from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_code
 from mimo.studies.sttc.curves import CountJob
 from mimo.studies.sttc.targets import Measurement, Rx
 
-FIRST_LOOK = 512
+FIRST_LOOK = 256
 FRAME_CAP = 2**20
 TOLERANCE_DB = 0.05
 CONFIDENCE = 0.99
@@ -185,7 +185,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
         [{"rank": rank, **row} for rank, row in enumerate(rows, start=1)],
         ["rank", "code", "snr_db", *Gain._fields, "provenance"],
         title,
-        [legend, SNR_MEANING, *test.advice(gains), *provenance_notes({label: code})],
+        [legend, SNR_MEANING, *test.advice(gains), *code_notes({label: code})],
     )
 
 
@@ -228,4 +228,4 @@ def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: i
 def _remarks(codes: Mapping[str, Code]) -> Iterator[str]:
     if len({code.psk for code in codes.values()}) > 1:
         yield "These codes carry different numbers of bits a symbol, and are compared at equal SNR."
-    yield from provenance_notes(codes)
+    yield from code_notes(codes)

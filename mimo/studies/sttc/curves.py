@@ -19,13 +19,12 @@ from mimo.stats.draws import fingerprint
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
-from mimo.sttc.catalogue import provenance_notes
 from mimo.sttc.code import Code
 from mimo.sttc.link import MAX_RX, describe_link, frame_bits, require_fit, trellis_key, trellis_link
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr
 from mimo.studies.framework.study import study
-from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_codes
+from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_codes
 from mimo.tables.sttc import STTC, STTC_FADE
 
 ALGORITHM_VERSION = 1  # Part of every curve_id: raise it when a frame's result changes.
@@ -157,4 +156,4 @@ def sttc_simulate(
 def _notes(codes: Mapping[str, Code], rows: Sequence[Row]) -> Iterator[str]:
     if any(row["fer"] is None or row["ber"] is None for row in rows):
         yield "A rate is unknown (-) where the frames do not bound it. Ask for a --precision."
-    yield from provenance_notes(codes)
+    yield from code_notes(codes)

@@ -20,7 +20,7 @@ from mimo.sttc.design.target import Target
 from mimo.sttc.link import trellis_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed
 from mimo.studies.framework.study import active_engine, study
-from mimo.studies.sttc.code_lists import Psk
+from mimo.studies.sttc.code_lists import Psk, code_notes
 from mimo.studies.sttc.comparison import CONFIDENCE, FRAME_CAP, TOLERANCE_DB
 from mimo.studies.sttc.targets import Measurement, Rx
 from mimo.tables.design import STTC_SEARCH
@@ -135,6 +135,7 @@ def _results(
     shown = ["rival", "gain_db", "gain_low", "gain_high"] if others else ["snr_low", "snr_high"]
     notes = [
         f"The intervals hold together with {CONFIDENCE:.0%} confidence. {SNR_MEANING}",
+        *code_notes({str(code): code for code in found}),
         "The catalogue, on the same frames:" if others else "The catalogue has none of this size.",
         *(f"  {needed(curves[e.code].snr_db)}  {e.name}: {e.provenance}" for e in others),
     ]

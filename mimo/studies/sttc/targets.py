@@ -71,7 +71,7 @@ class TargetJob(Job):
     codes: tuple[Code, ...]
 
     table = STTC_TARGETS
-    block = 512
+    block = 256
 
     @cached_property
     def _code_at(self) -> dict[Point, Code]:

@@ -7,7 +7,7 @@ import pytest
 
 from mimo.sttc.catalogue import CATALOGUE, entry_named
 from mimo.sttc.design import criteria
-from mimo.sttc.design.criteria import defect_notes, design_criteria, rank_one_directions
+from mimo.sttc.design.criteria import defect_notes, design_criteria
 from mimo.sttc.design.symmetry import Family, equivalent
 from mimo.sttc.notation import parse_code
 from tests.sttc.plain_link import all_inputs, plain_encode
@@ -69,9 +69,6 @@ def test_random_codes_match_all_pairs_of_frames(psk, tx, states, length):
             assert found.min_product == pytest.approx(
                 products[hamming == hamming.min()].min(), 1e-5
             )
-            along = abs(vectors[ranks == 1, :, -1].conj() @ rank_one_directions(code).T) > 1 - 1e-9
-            assert (along.sum(axis=1) == 1).all(), code
-            assert (along.shape[1] > 0) == (found.rank == 1), code
 
 
 @pytest.mark.parametrize(

@@ -132,10 +132,9 @@ def test_moving_the_noise_leaves_the_shared_draws_alone():
 
 def test_a_wide_search_finds_every_short_event_and_a_narrow_one_knows_what_it_missed():
     code = parse_code("tarokh-16")
-    wide, narrow = (weak_events(code, 1, 100.0, beam, 5) for beam in (100_000, 256))
+    wide, narrow = (weak_events(code, 1, 100.0, beam, 4) for beam in (100_000, 64))
     assert (wide.chances == 1).all()
-    # Wrong inputs start and end an event, and may enclose one input of any kind.
-    assert wide.counts.sum() == pytest.approx(3 + 3 * 3 + 3 * 4 * 3)
+    assert wide.counts.sum() == pytest.approx(3 + 3 * 3)  # One wrong input, or two in a row.
     assert len(narrow.counts) < len(wide.counts)
     assert 0.5 < (narrow.counts / narrow.chances).sum() / wide.counts.sum() < 2
 

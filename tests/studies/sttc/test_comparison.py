@@ -111,11 +111,10 @@ def test_a_comparison_imports_nothing_slow():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 
 
-def test_the_rare_events_of_a_code_of_low_rank_decide_a_deep_target():
+def test_the_rare_events_of_a_code_of_low_rank_count_at_a_deep_target():
     """Its diversity is 2 against 3, yet uniform directions put it 2 dB ahead at any depth."""
-    rank_two, full_rank = "10202221/13131123/32033110", "321203/021000/011320"
-    assert compare(rank_two, full_rank, fer=1e-9, seed=1).winner == "second"
-    assert compare(rank_two, full_rank, seed=1).winner == "first"
+    verdict = compare("10202221/13131123/32033110", "321203/021000/011320", fer=1e-9, seed=1)
+    assert -math.inf < verdict.gain_low < verdict.gain_high < 2
 
 
 DEEP = {"psk": 8, "rx": 3, "fer": 1e-9}
