@@ -55,7 +55,7 @@ class Candidates:
         kept, threshold = order[:most], keys[order[most]] if len(keys) > most else 0.0
         chances = events.chances[kept] * priority[kept] / np.maximum(priority[kept], threshold)
         grams = events.grams[kept]
-        eigenvalues = np.linalg.eigvalsh(grams)
+        eigenvalues: Any = np.linalg.eigvalsh(grams)
         eigenvalues[eigenvalues < 1e-12] = 0
         return cls(link, grams, eigenvalues, events.counts[kept] * link.length, 1 / chances - 1)
 

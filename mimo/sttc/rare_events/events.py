@@ -69,7 +69,9 @@ def _search(
                 ends[child] = apart == 0
         kept = priority_sample(priority * ends, beam) + priority_sample(priority * ~ends, beam)
         end = last
-        for child in np.flatnonzero(kept):
+        for child in range(len(kept)):
+            if not kept[child]:
+                continue
             node, u, v = first + child // psk**2, child // psk % psk, child % psk
             one, other, digest = pairs[node, 0], pairs[node, 1], 0.0
             for i in range(tx):

@@ -151,6 +151,6 @@ def _snr_for(events: Candidates, target: Target) -> float:
     grid = np.array(target.snr_db[::8], float)
     for step in 8, 1:
         rates = events.bounds(10 ** (grid / 10))[0].sum(-1) / _SLACK
-        last = grid[max(np.count_nonzero(rates > target.fer) - 1, 0)]
+        last = grid[max(int(np.count_nonzero(rates > target.fer)) - 1, 0)]
         grid = last + np.arange(step)
     return math.pow(10, (last + 0.5) / 10)

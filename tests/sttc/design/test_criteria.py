@@ -53,7 +53,7 @@ def test_the_catalogue_matches_the_reference_table(row):
 )
 def test_random_codes_match_all_pairs_of_frames(psk, tx, states, length):
     for code in random_codes(psk, tx, states, 25):
-        values, vectors = np.linalg.eigh(all_grams(code, length))
+        values = np.linalg.eigvalsh(all_grams(code, length))
         ranks, found = (values > 1e-9).sum(axis=1), design_criteria(code)
         assert found.rank == ranks.min(), code
         assert criteria.has_full_rank(code) == (ranks.min() == tx), code
