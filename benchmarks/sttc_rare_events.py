@@ -9,7 +9,7 @@ have 1 to 4 receive antennas.
 
 The truth comes from counting down to an FER of 1e-5, and below that from
 `plain_importance_sampler.py`, which shares no code with the estimator. It has an error of its own.
-So where it lies outside our interval it is measured again with ten times the frames, and the second
+So where it disagrees with our interval it is measured again with ten times the frames, and the second
 value counts. Coverage is given twice: taking that value as exact, and with the interval widened by
 its error at the same confidence, in quadrature.
 """
@@ -107,7 +107,7 @@ def rates(count):
             exact, allowed = covers(*ends, truth, 1.96 * error * truth)
             row |= {"ratio": ours["fer"] / truth, "error": error, "again": frames > TRUTH_FRAMES[0]}
             row |= {"covers": exact, "covers_allowing": allowed}
-            if exact:
+            if allowed:
                 break
         rows.append(row)
         print(row, file=sys.stderr, flush=True)

@@ -32,7 +32,7 @@ def weighted_rates(totals: Mapping[str, Any]) -> dict[str, Any]:
     Returns:
         What `count_rates` does, and the smaller of the two rates' `effective_frames`.
     """
-    frames, derived, effective = totals["frames"], {}, []
+    frames, derived, effective = totals["frames"], dict[str, Any](), []
     left_out = left_out_share(totals["left_out_weight"], totals["fer_weight"], LARGEST_WEIGHT)
     for rate in RATES:
         total, squares, _, fourths = (totals[f"{rate}_{power}"] for power in POWERS)

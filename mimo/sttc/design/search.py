@@ -50,7 +50,7 @@ class SuccessiveHalving:
     def planned_frames(self, candidates: int, finalists: int) -> int:
         """Return about how many frames all rounds take together. Each adds to the one before."""
         brackets = candidates * _FIRST_FRAMES * (1 + (_ROUNDS - 1) * (1 - 1 / _CUT))
-        return round(brackets + min(finalists + _PARENTS, candidates) * FINAL_FRAMES)
+        return int(brackets + min(finalists + _PARENTS, candidates) * FINAL_FRAMES)
 
     def all_classes(self, budget: int) -> Entries | None:
         """List the family's classes, if there are at most `budget` and they can be listed."""
