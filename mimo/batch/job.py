@@ -77,8 +77,8 @@ class Table:
         if odd := sorted(columns.keys() ^ set(self.schema.names)):
             raise ValueError(f"The rows and table {self.name!r} differ in the columns {odd}.")
         # Casting refuses 0.5 for an integer column, which direct conversion would truncate.
-        arrays = [columns[name] for name in self.schema.names]
-        return pa.table(arrays, self.schema.names).cast(self.schema)
+        arrays = pa.table([columns[name] for name in self.schema.names], self.schema.names).columns
+        return pa.Table.from_arrays(arrays, schema=self.schema)
 
     def points_of(self, rows: pa.Table) -> list[Point]:
         """The point of each row."""

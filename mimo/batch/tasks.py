@@ -106,7 +106,8 @@ class Backlog:
             trials = range(trials.start, stop)
 
         # Where one block of all the points is too much, take some of the curves.
-        count = max(size // len(trials), 1)
+        # The first task takes two points, so that comparing a pair draws its frames only once.
+        count = max(size // len(trials), 1 if self._largest else 2)
         while count < len(points) and points[count][0] == points[count - 1][0]:
             count += 1
         if count < len(points):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,7 @@ class Trellis:
     output: NDArray[np.int64]
 
 
+@lru_cache(maxsize=64)
 def build_trellis(code: Code) -> Trellis:
     """Tabulate a code over its real states.
 
