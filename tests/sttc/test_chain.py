@@ -9,7 +9,7 @@ from mimo.sttc.code import Code
 from mimo.sttc.codec import decode
 from mimo.sttc.link import frame_bits, trellis_link
 from mimo.sttc.notation import parse_code
-from mimo.sttc.rare_events.conditional import weight_sums
+from mimo.sttc.rare_events.estimator import weight_sums
 from tests.sttc.per_frame import bit_errors
 from tests.sttc.plain_link import arrive, drawn, plain_encode
 
@@ -53,7 +53,7 @@ def moments_by_counting(code, link, snr_db, frames):
 
 
 def moments_by_fade(code, link, snr_db, frames):
-    return weight_sums([code], link, snr_db, range(frames))[0].T[:2] / frames
+    return weight_sums(code, link, snr_db, range(frames), 0).T[:2] / frames
 
 
 @pytest.mark.parametrize("moments", [moments_by_counting, moments_by_fade])
@@ -126,11 +126,11 @@ def test_ambiguous_codes_fail_as_often_as_a_guess_between_equal_paths():
         assert binomtest(wrong, 20_000 * guessed, 0.5).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("simulate", [count_errors, weight_sums])
-def test_memory_does_not_grow_with_frames(simulate):
+@pytest.mark.parametrize("moments", [moments_by_counting, moments_by_fade])
+def test_memory_does_not_grow_with_frames(moments):
     def peak(frames):
         tracemalloc.start()
-        simulate([TAROKH], trellis_link(), [10, 20], range(frames))
+        moments(TAROKH, trellis_link(), [10, 20], frames)
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return most
