@@ -20,12 +20,15 @@ class RecordedRun:
         command: The command line that does the same with things as they are now.
         seed: The run's own, which `mimo run --seed` may replace.
         asked: By table, the points that it asked for, each with its budget.
+        has_probes: Whether its plug-ins' curves were named by their probes. Those of 0.1.0 were
+            not, so their ids differ from today's even if nothing has changed.
     """
 
     location: str
     command: str
     seed: int
     asked: Mapping[str, Any]
+    has_probes: bool
 
     @property
     def folder(self) -> Folder | None:

@@ -148,7 +148,8 @@ def _steps(location: str, document: Any, overrides: Mapping[str, Any]) -> Iterat
             # Someone who has edited a record's step means to run something else.
             if isinstance(record, dict) and record.get("step_id") in (None, fingerprint(entry)):
                 seed, asked = own.get("seed", 0), record.get("asked", {})
-                step = replace(step, repeats=RecordedRun(location, str(step), seed, asked))
+                run = RecordedRun(location, str(step), seed, asked, "step_id" in record)
+                step = replace(step, repeats=run)
             for each in [step] if record else _sweep(step):
                 validate(COMMANDS[command].load(), each.arguments)
                 yield each
