@@ -7,10 +7,13 @@ import hashlib
 import inspect
 import math
 import sys
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import is_dataclass
+from enum import Enum
 from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -135,13 +138,30 @@ def _attributes(target: Any) -> dict[str, Any]:
     """An object's attributes, without the bookkeeping of a torch network."""
     torch = sys.modules.get("torch")
     inherited = vars(torch.nn.Module()) if torch and isinstance(target, torch.nn.Module) else {}
-    members = getattr(target, "__dict__", {})
+    slots = inspect.getmembers_static(type(target), inspect.ismemberdescriptor)
+    members = {name: getattr(target, name, None) for name, _ in slots if "__" not in name}
+    members |= getattr(target, "__dict__", {})
     return {name: value for name, value in members.items() if name not in inherited}
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:
-    plain = {name: _as_json(value) for name, value in values.items() if name not in _NO_SETTINGS}
+    """Settings that are kept together, as in a dictionary `config`, count one by one."""
+    grouped = {name: value for each in values.values() for name, value in _grouped(each).items()}
+    every = grouped | values
+    plain = {name: _as_json(value) for name, value in every.items() if name not in _NO_SETTINGS}
     return {name: value for name, value in plain.items() if value is not None}
+
+
+def _grouped(value: Any) -> dict[str, Any]:
+    if isinstance(value, Namespace | SimpleNamespace):
+        return vars(value)
+    if is_dataclass(value) and _is_own(type(value)):
+        return _attributes(value)
+    if isinstance(value, dict) and all(
+        isinstance(key, str) and key.isidentifier() for key in value
+    ):
+        return value
+    return {}
 
 
 def _as_json(value: Any) -> Any:
@@ -149,7 +169,10 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         items = list(map(_as_json, value)) if 0 < len(value) <= _LONGEST_LIST else [None]
         return None if None in items else items
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = value.item()
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     return value if isinstance(value, int | str) else None

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from mimo.detection.plugins.conventions import (
     Misfit,
+    names_noise,
     noise_measure,
     read_estimates,
     to_real_model,
@@ -65,11 +66,19 @@ class Built:
         self._keywords = self._extras(function, declared, device) | given
         self.takes_rng = "rng" in {*names, *parameters(function)} - given.keys()
 
-        every = [name for name in parameters(function, by_name=False) if name not in self._keywords]
+        signature = parameters(function, by_name=False)
+        every = [name for name in signature if name not in self._keywords]
         first, second, third = [*every, "", "", ""][:3]
         self._is_h_first = first.lower() in ("h", "channel") and second.lower() in ("y", "received")
         by_name = parameters(function).keys() & _NAMED_NOISE  # They may be keyword-only.
-        self._third = None if third in by_name else noise_measure(third)
+        kinds = [signature[name].kind for name in every[:3]]
+        if kinds[2:] == [inspect.Parameter.KEYWORD_ONLY] and names_noise(third):
+            by_name.add(third)
+        self._third = None
+        if not signature or inspect.Parameter.VAR_POSITIONAL in kinds:
+            self._third = noise_measure("")
+        elif third and third not in by_name and _takes_noise(signature[third]):
+            self._third = noise_measure(third)
         self._later = {name: noise_measure(name) for name in every[2:] if name in by_name}
 
     def _extras(self, target: Any, real_model: bool, device: str | None) -> dict[str, Any]:
@@ -107,6 +116,18 @@ class Built:
         if not (hasattr(result, "__array__") and hasattr(result, "shape")):
             raise Misfit(f"returned a {type(result).__name__}, not an array of shape (batch, tx)")
         return read_estimates(np.asarray(to_host(result)), self.link, len(y), self._is_stacked)
+
+
+def _takes_noise(third: inspect.Parameter) -> bool:
+    """Whether the parameter after y and h takes the noise by its position."""
+    if third.kind in (third.KEYWORD_ONLY, third.VAR_KEYWORD):
+        return False
+    if isinstance(third.default, int | float) and not names_noise(third.name):
+        raise Misfit(
+            f"has the third parameter {third}, which looks like a setting but would be given the "
+            "noise variance. Put a parameter noise_variance before it, or give it that name"
+        )
+    return True
 
 
 def require_finite(estimates: NDArray[Any]) -> NDArray[Any]:

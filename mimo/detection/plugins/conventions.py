@@ -4,7 +4,8 @@ Scored as it stands, a good detector that follows other conventions looks like a
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,15 @@ from mimo.link.spec import Link
 
 NoiseMeasure = Callable[[NDArray[Any], float], NDArray[Any]]  # From the variance and the SNR in dB.
 
-_SQUARED = r"var|pow|_?sq$|square|(sigma|std|sig)_?[a-z]*_?2"
+_SQUARED = r"var|pow|sq|(sigma|std|sig|σ)_?[a-z]*_?2"  # noqa: RUF001
+_DEVIATION = r"sigma|std|deviation|^sig$|(^|_)sd($|_)|rms|σ|noise_?(amp|dev|scale)"  # noqa: RUF001
 _MEASURES: dict[str, NoiseMeasure | None] = {
     r"snr_?(in_)?db": lambda variance, snr_db: np.full_like(variance, snr_db),
     r"snr_?(lin|ratio)": lambda variance, snr_db: np.full_like(variance, 10 ** (snr_db / 10)),
-    r"si?nr|e[bs]_?n[0o]|^rho$|_dbm?$|^inv|_inv|precision|^log_": None,
+    r"si?nr|to_?noise|e[bs]_?(over_?)?n[0o]|^rho$|_dbm?$|^inv|_inv|precision|^log_": None,
+    r"sqrt|root": lambda variance, _: np.sqrt(variance),
     rf"{_SQUARED}|^n_?[0o]$": lambda variance, _: variance,
-    r"sigma|std|deviation|^sig$|(^|_)sd($|_)|rms|σ": lambda variance, _: np.sqrt(variance),  # noqa: RUF001
+    _DEVIATION: lambda variance, _: np.sqrt(variance),
 }
 
 
@@ -45,6 +48,12 @@ def noise_measure(parameter: str) -> NoiseMeasure:
                 )
             return measure
     return lambda variance, _: variance
+
+
+def names_noise(parameter: str) -> bool:
+    """Whether a parameter's name says that it is about the noise, in whatever unit."""
+    patterns = *_MEASURES, r"noise|^_*(n?v|s2?|n|_)$"
+    return any(re.search(pattern, parameter.lower()) for pattern in patterns)
 
 
 def to_real_model(
@@ -108,18 +117,30 @@ def _are_indices(values: NDArray[Any]) -> bool:
     return bool((values >= 0).all() and (values % 1 == 0).all() and values.min() < values.max())
 
 
-def require_unit_symbols(estimates: NDArray[Any], sent: NDArray[Any], link: Link) -> None:
+def require_unit_symbols(trials: Sequence[tuple[NDArray[Any], NDArray[Any]]], link: Link) -> None:
     """Refuse estimates of frames without noise that are right but for a convention.
 
     Estimates that no convention explains pass, however bad they are.
+
+    Args:
+        trials: Estimates and the symbols that were sent, at several SNRs. If one trial is right,
+            a wrong scale in another is only the bias of a regularised detector.
     """
+    if not any(_is_right(estimates, sent, link) for estimates, sent in trials):
+        for estimates, sent in trials:
+            _refuse_conventions(estimates, sent, link)
+
+
+def _is_right(read: NDArray[Any], sent: NDArray[Any], link: Link, within: float = 0.25) -> bool:
+    """Within this share of the way to a boundary, for most symbols."""
+    return bool(np.mean(np.abs(read - sent) * link.constellation.amplitude < within) > 0.7)
+
+
+def _refuse_conventions(estimates: NDArray[Any], sent: NDArray[Any], link: Link) -> None:
     constellation = link.constellation
     amplitude, is_multilevel = constellation.amplitude, constellation.size > 2
     parts = np.stack([estimates.real, estimates.imag][: constellation.components])
-
-    def is_right(read: NDArray[Any]) -> bool:
-        """Within a quarter of the way to a boundary, for most symbols."""
-        return bool(np.mean(np.abs(read - sent) * amplitude < 0.25) > 0.7)
+    is_right = partial(_is_right, sent=sent, link=link)
 
     if _are_indices(parts):
         raise Misfit(f"returned only whole numbers from 0 up. {_INDICES}")
@@ -141,7 +162,22 @@ def require_unit_symbols(estimates: NDArray[Any], sent: NDArray[Any], link: Link
             f"returned symbols that are {amplitude:.4g} times too small. h is already for symbols "
             "of unit energy, so do not normalise the result again"
         )
-    if constellation.components == 2 and is_right(estimates.conj()):
+    for factor in link.tx**0.5, link.tx**-0.5, 2**0.5, 2**-0.5:
+        if is_multilevel and is_right(estimates / factor, within=0.01):
+            raise Misfit(
+                f"returned the symbols times {factor:.4g}. Here y = hx + n holds for symbols of "
+                "unit energy, with the factor 1/sqrt(tx) already in h, so take that scale out"
+            )
+    if constellation.components == 1:
+        return
+    if is_right(estimates.conj()):
         raise Misfit("returned the conjugates of the symbols. The model is y = hx + n")
-    if constellation.components == 2 and is_right(1j * estimates.conj()):
+    if is_right(1j * estimates.conj()):
         raise Misfit("returned the symbols with their real and imaginary parts exchanged")
+    if any(is_right(estimates * 1j**turn) for turn in (0.5, -0.5)):
+        raise Misfit("returned symbols that are turned by 45 degrees from those of `constellation`")
+    if is_right(np.concatenate(parts, axis=1).reshape(*sent.shape, 2) @ [1, 1j]):
+        raise Misfit(
+            "returned real and imaginary parts in turn. The real model has all the real parts "
+            "first, and then the imaginary parts"
+        )

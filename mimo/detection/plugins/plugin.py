@@ -90,8 +90,7 @@ class Plugin(Detector):
             try:
                 prober = Prober(Built(plugin, link, None))
                 prober.estimate(snr_db, slice(count))
-                for clean in filter(None, map(prober.without_noise, snrs)):
-                    require_unit_symbols(*clean, link)
+                require_unit_symbols(list(filter(None, map(prober.without_noise, snrs))), link)
             except Misfit as misfit:
                 raise SpecError(f"Detector '{self.label}' {misfit}.") from None
             except (Exception, SystemExit) as error:

@@ -87,6 +87,9 @@ def are_alike(first: Outputs | None, second: Outputs) -> bool:
     if first is None or first.shape != second.shape:
         return False
     change = np.abs(first - second).max(axis=1)
+    # Where soft estimates repeat to the last bit, rounding does not explain the few that do not.
+    if np.mean(change == 0) > 0.9 and np.unique(second).size > second.size / 4:
+        return bool(change.max() <= _TOLERANCES[1][0])
     return all(np.sum(change > size) <= max(share * len(change), 1) for size, share in _TOLERANCES)
 
 

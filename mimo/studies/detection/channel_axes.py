@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from mimo.errors import SpecError
 
-# Names are compared in lower case, without spaces or signs, and with or without n or num before
-# and s after. They include those in Sionna's documentation.
+# Names are compared in lower case, without spaces or signs, and with or without n, no or num
+# before, and s or index after. They include those in Sionna's documentation.
 _ROLES = {
     "rx": "rx(ant.*)?",
     "tx": "tx(ant.*)?|streamspertx",
     "complex": "complex|iq|ri|reim|realimag",
-    "path": "path|tap|ray|cluster|delay|lag|mpc|ltot|lmaxlmin1",
+    "path": "(multi|sub)?(path|ray)|(delay|channel)?tap|cluster|delay(bin)?|tau|cir|lag|mpc|ltot|"
+    "lmaxlmin1",
     "batch": "batch(size)?",
     "draw": "draw|reali[sz]ation|drop|sample|snapshot|user|ue|position|time(step)?|packet|frame",
     "symbol": "(ofdm)?symbol",
@@ -25,6 +26,7 @@ _ROLES = {
     "fft(size)?|(freq(uency)?)?bin|(sub)?band|p?rb",
 }
 _MATRIX_ROLES = ("path", "rx", "tx", "complex")  # All other axes count matrices.
+_MOST_PATHS = 64
 
 
 def word_of(name: str) -> str:
@@ -39,7 +41,8 @@ def role_of(word: str) -> str:
         ['rx', 'tx', 'frequency', 'path', '']
     """
     word = {"nr": "rx", "nt": "tx"}.get(word, word)
-    fits = (role for role, names in _ROLES.items() if re.fullmatch(f"(n|num)?({names})s?", word))
+    spelling = "(n|no|num)?({})(s|id|idx|index)?"
+    fits = (role for role, names in _ROLES.items() if re.fullmatch(spelling.format(names), word))
     return next(fits, "")
 
 
@@ -130,9 +133,20 @@ def draws_axis(names: Sequence[str], shape: Sequence[int]) -> int | None:
 
 def falls_like_paths(array: NDArray[Any], axis: int) -> bool:
     """Whether the power falls along an axis, as it does over the paths of an impulse response."""
-    others = tuple(other for other in range(array.ndim) if other != axis)
-    early, late = np.array_split(np.square(abs(array), dtype=np.float64).sum(others), 2)
+    early, late = np.array_split(_powers(array, axis), 2)
     return bool(np.median(early) > 3 * np.median(late))
+
+
+def keeps_falling(array: NDArray[Any], axis: int) -> bool:
+    """Whether it falls over as few entries as one link has paths, and too steadily for chance."""
+    powers = _powers(array, axis)
+    early, late = np.array_split(powers, 2)
+    return bool(6 <= len(powers) <= _MOST_PATHS and early.min() > late.max() > 0)
+
+
+def _powers(array: NDArray[Any], axis: int) -> Any:
+    others = tuple(other for other in range(array.ndim) if other != axis)
+    return np.square(abs(array), dtype=np.float64).sum(others)
 
 
 def arrange(array: NDArray[Any], names: Sequence[str]) -> NDArray[Any]:

@@ -72,9 +72,13 @@ def read_channels(
     cut = axis_names.draws_axis(names, array.shape)
     # The sizes say which axes are antennas, but not what the others are.
     is_unclear = len(counting) > 1 and not is_named
-    if len(counting) > 1 and not again:
-        unknown = [a for a in counting if a != cut and not axis_names.role_of(names[a])]
-        _refuse_paths(array, unknown if is_named else counting, found.cells, subject)
+    if not again:
+        unknown = [a for a in counting if not (is_named and axis_names.role_of(names[a]))]
+        if len(counting) > 1:
+            unknown = [a for a in unknown if a != cut or not is_named]
+        else:
+            unknown = [a for a in unknown if axis_names.keeps_falling(array, a)]
+        _refuse_paths(array, unknown, found.cells, subject)
 
     matrices, kept, notes = _matrices(array, names, tx, rx, subject)
     origin |= {"axes": ",".join(names), "notes": notes}
@@ -164,6 +168,7 @@ def _place_cells(
 ) -> tuple[NDArray[Any], list[str]]:
     """Accept the names of one cell's axes, with those of the cells before, after or left out."""
     if len(names) == array.ndim - cells and cells == 1:
+        _refuse_pair(array, names, subject)
         return array, ["batch", *names]
     if len(names) >= array.ndim:
         first, last = ({"rx", "tx"} <= set(rest) for rest in (names[cells:], names[:-cells]))
@@ -176,6 +181,16 @@ def _place_cells(
         "name the cells' axes first, with 'batch' for the one that counts draws, and then the "
         "axes of one cell."
     )
+
+
+def _refuse_pair(array: NDArray[Any], names: list[str], subject: str) -> None:
+    """Two real cells may be two draws, or the real and imaginary parts of the same ones."""
+    if len(array) == 2 and array.dtype.kind != "c" and "complex" not in names:
+        axes = ",".join(names)
+        raise SpecError(
+            f"{subject}: two real arrays. Give --axes complex,{axes} if they are real and "
+            f"imaginary parts, or else --axes batch,{axes}."
+        )
 
 
 def _inferred(
@@ -209,6 +224,8 @@ def _inferred(
         for name, size in list(zip(names, array.shape, strict=False))[cells:]
     )
     if len(fits) == 1 and not split:
+        if cells == 1:
+            _refuse_pair(array, fits[0][1:], subject)
         return padded(fits[0]), fits[0]
     others = ["batch"] * (array.ndim - 2)
     usual = [[*others, "rx", "tx"], ["rx", "tx", *others] if others else ["tx", "rx"]]

@@ -74,6 +74,8 @@ def read_variables(path: str) -> dict[str, Variable]:
 
 def as_variable(source: Any) -> Variable:
     """Take an array, a tensor, nested lists, or a cell array as SciPy loads it."""
+    if isinstance(source, np.ma.MaskedArray):  # What is masked is absent, as padding is.
+        source = source.filled(0)
     try:
         values = np.asarray(_tensor_values(source))
     except ValueError:

@@ -21,9 +21,9 @@ def complex_of_blocks(matrices: NDArray[Any]) -> NDArray[Any] | None:
         True
     """
     _, rows, columns = matrices.shape
-    if matrices.dtype.kind == "c" or rows % 2 or columns % 2:
+    if rows % 2 or columns % 2 or (matrices.dtype.kind == "c" and matrices.imag.any()):
         return None
-    values = matrices.astype(np.result_type(matrices, np.float32), copy=False)
+    values = matrices.real.astype(np.result_type(matrices.real, np.float32), copy=False)
     for (top, bottom), (left, right) in zip(_halves(rows), _halves(columns), strict=True):
         real, imaginary = values[:, top, left], values[:, bottom, left]
         mismatch = max(

@@ -18,7 +18,9 @@ _INTEGER = re.compile(r"[+-]?\d+")
 _MISSING = re.compile(r"#?n/?a|null|none|-+|\?|#\w+\S*[!?]", re.IGNORECASE)
 _SUMMARY = re.compile(r"total|sum|mean|average", re.IGNORECASE)
 _REMARKS = re.compile(r"(note|remark|comment)s?", re.IGNORECASE)
-_PARTS = re.compile(r"(?<![a-z])(re|real|im|imag|imaginary)(?![a-z])")
+_PARTS = re.compile(r"(?<![a-z])(re|im)(?![a-z])|real(?!i[sz])|imag(?!e)")
+_QUANTITY = re.compile(r"h|value|mag(nitude)?|abs|amplitude|phase|angle")
+_COMMENT = re.compile(r"\s*[#%] ")
 _INDEX_HEADINGS = re.compile(r"|unnamed0|row|index|idx|id|n|no|rx|ant|antenna|rxtx")
 
 
@@ -38,11 +40,18 @@ def read_table(text: str) -> tuple[NDArray[Any], tuple[str, ...]]:
         ([[(0.5+2j)], [(3+0j)]], ('rx', 'tx'))
     """
     header, lines = _header_and_body(_split(text))
+    header = _spell_out_parts(header)
     if {"rx", "tx"} <= {role_of(word_of(heading)) for heading in header}:
         start = int(word_of(header[0]) in ("", "unnamed0"))  # The index that pandas adds.
         return _by_entry(header[start:], _numbers(lines, start))
     header, lines = _without_labels(header, lines)
     matrix = _pair_parts(header, _numbers(lines, 0))
+    comments = " ".join(filter(_COMMENT.match, text.splitlines()))
+    if matrix.dtype.kind != "c" and {"re", "im"} <= set(map(_part_of, re.split(r"\W", comments))):
+        raise SpecError(
+            "A comment speaks of real and imaginary parts, but no header says which columns hold "
+            "them. Put a line such as re1,im1,re2,im2 above the numbers, or delete the comment."
+        )
     # Blank lines between equal groups of rows separate matrices.
     runs = groupby(enumerate(lines), lambda pair: pair[1].number - pair[0])
     heights = [len(list(run)) for _, run in runs]
@@ -53,7 +62,8 @@ def read_table(text: str) -> tuple[NDArray[Any], tuple[str, ...]]:
 
 def _split(text: str) -> list[_Line]:
     """Cut lines into cells at the separator that yields the most numbers. Drop empty lines."""
-    rows = ["" if row.lstrip()[:2] in ("# ", "% ") else row for row in text.splitlines()]
+    written = text.splitlines()
+    rows = ["" if _COMMENT.match(row) else row for row in written]
 
     def cut(rows: list[str], separator: str) -> list[list[str]]:
         rows = [" ".join(row.split()) for row in rows] if separator == " " else rows
@@ -67,8 +77,37 @@ def _split(text: str) -> list[_Line]:
         return is_sure, sum(all(map(_is_number, row[1:] or row)) for row in rows)
 
     sample = rows[:200]
-    table = cut(rows, max(",;\t| ", key=score))
-    return [_Line(number, cells) for number, cells in enumerate(table, 1) if any(cells)]
+    table = cut(rows, separator := max(",;\t| ", key=score))
+    lines = [_Line(number, cells) for number, cells in enumerate(table, 1) if any(cells)]
+    if lines and (above := lines[0].number - 1) and all(map(_is_number, lines[0].cells)):
+        # np.savetxt writes its header as a comment.
+        (cells,) = cut([_COMMENT.sub("", written[above - 1], count=1)], separator)
+        if len(cells) == len(lines[0].cells) > 1 and _are_headings(cells, separator):
+            lines.insert(0, _Line(above, cells))
+    return lines
+
+
+def _are_headings(cells: list[str], separator: str) -> bool:
+    """Tell a comment that names the columns from a remark with as many words."""
+    if separator != " " and all(re.fullmatch(r"[^\W\d]\S*", cell) for cell in cells):
+        return True
+    stems = (re.sub(r"\d+", "", word_of(cell)) for cell in cells[1:])
+    return any(map(_part_of, _spell_out_parts(cells))) or any(map(_QUANTITY.fullmatch, stems))
+
+
+def _spell_out_parts(header: list[str]) -> list[str]:
+    """Rewrite headings such as I1,Q1 or H_r,H_i as re1,im1."""
+    if any(map(_part_of, header)):
+        return header
+    for real, imaginary in "iq", "ri":
+        letters = re.compile(rf"(?<![a-z])h?([{real}{imaginary}])(?![a-z])")
+        found = [letters.search(heading.lower()) for heading in header]
+        if {match[1] for match in found if match} == {real, imaginary}:
+            return [
+                letters.sub("re" if match[1] == real else "im", match.string) if match else heading
+                for heading, match in zip(header, found, strict=True)
+            ]
+    return header
 
 
 def _header_and_body(lines: list[_Line]) -> tuple[list[str], list[_Line]]:

@@ -59,7 +59,40 @@ def test_each_name_for_the_noise_gets_its_own_quantity():
     assert errors(lambda y, h, v: lmmse(y, h, v**2)) != [first]
 
 
-@pytest.mark.parametrize("name", ["snr", "EbN0_dB", "noise_db", "rho", "inv_variance"])
+@pytest.mark.parametrize(
+    ("name", "power"),
+    [
+        *[(name, 1) for name in ("\N{GREEK SMALL LETTER SIGMA}2", "sigma_sqr", "sq_sigma")],
+        *[(name, 2) for name in ("sqrt_N0", "sqrt_var", "noise_amplitude", "noise_scale")],
+    ],
+)
+def test_squares_and_roots_in_a_name_are_heeded(name, power):
+    ours, theirs = errors(lmmse, eval(f"lambda y, h, {name}: lmmse(y, h, {name}**{power})"))
+    assert ours == theirs
+
+
+def test_the_noise_may_be_left_out_or_taken_in_any_way():
+    assert errors(
+        zf,
+        lambda y, h, constellation: constellation[numbers(y, h, constellation)],
+        lambda y, h, *, gain=1: gain * zf(y, h),
+        lambda y, h, **_: zf(y, h),
+    ) == 4 * errors("zf")
+    assert errors(
+        lambda y, h, *, sigma: lmmse(y, h, sigma**2),
+        lambda y, h, v=0.1: lmmse(y, h, v),
+        lambda y, *rest, **_: lmmse(y, *rest),
+    ) == 3 * errors(lmmse)
+
+
+def test_a_setting_in_the_third_place_is_not_given_the_variance():
+    with pytest.raises(mimo.SpecError, match=r"third parameter gain=1.*like a setting"):
+        errors(lambda y, h, gain=1: gain * zf(y, h))
+
+
+@pytest.mark.parametrize(
+    "name", ["snr", "EbN0_dB", "noise_db", "rho", "inv_variance", "signal_to_noise", "Es_over_N0"]
+)
 def test_a_name_that_leaves_the_unit_open_is_refused(name):
     with pytest.raises(mimo.SpecError, match=f"parameter '{name}'.*snr_db"):
         errors(eval(f"lambda y, h, {name}: y"))
@@ -72,6 +105,10 @@ def test_a_name_that_leaves_the_unit_open_is_refused(name):
         ("64qam", lambda y, h, v: lmmse(y, h, v) * 42**0.5, "levels 1, 3"),
         ("16qam", lambda y, h, v: np.sign(y.real) + 1j * np.sign(y.imag), "levels 1, 3"),
         ("16qam", lambda y, h, v: zf(y, h) / 10**0.5, "too small"),
+        ("16qam", lambda y, h, v: zf(y, h / 2), "times 2"),
+        ("64qam", lambda y, h, v: lmmse(y, h, v) / 2**0.5, "times 0.7071"),
+        ("qpsk", lambda y, h, v: zf(y, h) * 1j**0.5, "45 degrees"),
+        ("qpsk", lambda y, h, v: zf(y, h).view(float).reshape(-1, 2, 4).mT @ [1, 1j], "in turn"),
         ("qpsk", lambda y, h, v: zf(y, h).conj(), "conjugates"),
         ("qpsk", lambda y, h, v: zf(y, h).imag + 1j * zf(y, h).real, "exchanged"),
         ("bpsk", lambda y, h, v: (zf(y, h).real > 0).astype(int), "bits"),
@@ -106,6 +143,11 @@ def test_a_merely_bad_detector_is_scored(modulation):
         snr=25,
     )
     assert min(bad) > good
+
+
+def test_the_bias_of_lmmse_at_a_low_snr_is_no_convention():
+    # The bias is 1/sqrt(10) here, as if the symbols had been normalised twice.
+    assert errors(lmmse, tx=1, rx=256, snr=-27.4)[0] > 0
 
 
 def test_signs_are_qpsk_symbols():

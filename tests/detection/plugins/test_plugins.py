@@ -259,7 +259,7 @@ def test_what_a_plugin_prints_stays_out_of_the_json(cli):
         ("def detect(:", "mine.py:detect", "SyntaxError"),
         ("\nimport absent", "mine.py:detect", "line 2"),
         ("raise SystemExit", "mine.py:detect", "SystemExit"),
-        ("def detect(y, h): return y", "mine.py:detect", "detect(y, h, noise_variance)"),
+        ("def detect(y): return y", "mine.py:detect", "detect(y, h, noise_variance)"),
         ("def detect(y, h, v):\n return 1 / 0", "mine.py:detect", "mine.py, line 2"),
         ("def detect(y, h, v): pass", "mine.py:detect", "NoneType"),
         ("def detect(y, h, v): return y.T", "mine.py:detect", "shape (4, 3)"),

@@ -142,3 +142,35 @@ def test_unnamed_axes_give_curves_but_no_held_out_part():
     assert len(found.select("all")) == 30 * 64
     with pytest.raises(SpecError, match="call only that one 'batch'"):
         found.select("test")
+
+
+@pytest.mark.parametrize("name", ["tap_index", "no_path", "multipath", "tau", "delay_bin", "cir"])
+def test_other_names_for_paths_are_summed_too(name):
+    equal = normal(30, 8, 2, 6)
+    assert_reads_as(equal.sum(-1), equal, axes=f"batch,no_rxant,no_txant,{name}")
+
+
+@pytest.mark.parametrize("flags", [{"axes": "rx,tx,L"}, {"tx": 2, "rx": 8}])
+def test_the_paths_of_a_single_link_are_not_taken_for_draws(flags):
+    with pytest.raises(SpecError, match="falls along axis 3"):
+        read_channels(PATHS[0], **flags)
+    assert_reads_as(np.moveaxis(PATHS[0], 2, 0), PATHS[0], axes="rx,tx,batch")
+
+
+@pytest.mark.parametrize("flags", [PLAIN, {"tx": 2, "rx": 8}])
+def test_a_pair_of_real_arrays_is_not_taken_for_draws(flags):
+    pair = np.empty(2, object)
+    pair[:] = [H.real, H.imag]
+    with pytest.raises(SpecError, match="--axes complex,batch,rx,tx"):
+        read_channels(pair, **flags)
+    assert_reads_as(H, pair, axes="complex,batch,rx,tx")
+
+
+def test_the_real_form_in_a_complex_type():
+    assert_reads_as(H, blocks(H).astype(complex), **PLAIN)
+
+
+def test_masked_matrices_are_left_out():
+    masked = np.ma.masked_array(H.copy())
+    masked[:3] = np.ma.masked
+    assert_reads_as(H[3:], masked, **PLAIN)

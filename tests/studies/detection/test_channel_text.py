@@ -29,6 +29,8 @@ def read(axes="rx,tx"):
         '"0,5","-1,25"\n"0,002","0,75"\n"-0,125","1,5"',
         "0.5\t-1.25\n2e-3\t0.75\n-0.125\t1.5",
         "# rx by tx\n   0.5  -1.25\n  2e-3   0.75\n-0.125    1.5",
+        "# Roof measurement\n0.5 -1.25\n2e-3 0.75\n-0.125 1.5",
+        "# 0.25,1\n0.5,-1.25\n2e-3,0.75\n-0.125,1.5",
         "0,5 -1,25\n0,002 0,75\n-0,125 1,5",
         "Roof, 3 May\n\ntx1,tx2\n0.5,-1.25\n2e-3,0.75\n-0.125,1.5\nEnd of data",
         ",tx1,tx2\nrx1,0.5,-1.25\nrx2,2e-3,0.75\nrx3,-0.125,1.5",
@@ -61,6 +63,23 @@ def test_one_matrix_as_people_save_it(text):
 def test_complex_matrices(save):
     save(Z[0])
     np.testing.assert_allclose(read(), Z[:1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+@pytest.mark.parametrize("comments", ["# ", ""])
+@pytest.mark.parametrize(
+    "headings",
+    ["re1 im1 re2 im2", "I1 Q1 I2 Q2", "H1_r H1_i H2_r H2_i", "H1real H1imag H2real H2imag"],
+)
+def test_headings_of_parts_as_savetxt_writes_them(headings, comments, separator):
+    z, header = Z[0, :, :2].copy(), headings.replace(" ", separator)
+    np.savetxt("h.csv", z.view(float), delimiter=separator, header=header, comments=comments)
+    np.testing.assert_allclose(read(), [z], rtol=1e-6)
+
+
+def test_a_line_for_each_entry_as_savetxt_writes_it():
+    np.savetxt("h.csv", ENTRIES, header="tx_idx snapshot rx_idx re im")
+    np.testing.assert_allclose(read(None), Z, rtol=1e-6)
 
 
 def test_blank_lines_separate_equal_matrices():
@@ -101,6 +120,9 @@ def test_a_line_for_each_entry_in_any_order(index):
         ("tx1,tx2,tx3\n0.5,1.5,\n0.25,1,\n", "Line 2, column 3 is empty"),
         ("a,0.5,1.5\nb,0.25,1\nTotal,0.75,2.5\n", "Line 3 is a summary"),
         ("time,h1,h2\n0.1,0.5,1.5\n0.2,0.25,1\n", "several kinds"),
+        ("# time,h1,h2\n0.1,0.5,1.5\n0.2,0.25,1\n", "several kinds"),
+        ("# magnitude phase\n0.5 1.5\n0.25 1\n", "several kinds"),
+        ("# Columns: real, imaginary\n0.5 1.5\n0.25 1\n", "no header says which columns"),
         ("rx,tx,magnitude,phase\n1,1,0.5,90\n", "needs the columns re and im"),
     ],
 )

@@ -1,8 +1,11 @@
 """Stored counts of a user's detector are used again exactly while it behaves the same."""
 
+import enum
 import os
 import sqlite3
+from argparse import Namespace
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
@@ -12,6 +15,7 @@ import pytest
 import torch
 
 import mimo
+from mimo.detection.plugins.probes import are_alike
 
 RUN = {"snr": 10, "frames": 300, "backend": "inline", "gpu": False}
 
@@ -102,6 +106,49 @@ def test_a_slight_change_shows_at_a_high_snr_but_rounding_does_not(
         monkeypatch.setenv("WEIGHT", str(weight))
         errors(detector, snr=60, modulation="16qam")
         assert curves() == stored
+
+
+def test_a_change_in_one_frame_shows_where_the_others_repeat_exactly():
+    soft = np.random.default_rng(0).normal(size=(256, 8)).astype(np.float32)
+    for outputs, is_rounding in (soft, False), (np.sign(soft), True):
+        changed = outputs.copy()
+        changed[7, 0] += 2
+        assert are_alike(outputs, changed) == is_rounding
+
+
+class Level(enum.Enum):
+    LOW, HIGH = 1, 3
+
+
+@dataclass
+class Config:
+    gain: int
+
+
+class Configured:
+    __slots__ = ("_kept",)
+
+    def __init__(self, config):
+        self._kept = config
+
+    def __call__(self, y, h, noise_variance):
+        return zf(y, h)
+
+
+@pytest.mark.parametrize(
+    ("configs", "settings"),
+    [
+        ([{"gain": 1}, {"gain": 3}], ["gain=1", "gain=3"]),
+        ([Config(1), Config(3)], ["gain=1", "gain=3"]),
+        ([Namespace(gain=1), Namespace(gain=3)], ["gain=1", "gain=3"]),
+        ([np.array(1), np.array(3)], ["kept=1", "kept=3"]),
+        (list(Level), ["kept=HIGH", "kept=LOW"]),
+    ],
+)
+def test_settings_in_a_container_make_curves_and_not_versions(configs, settings):
+    for config in configs:
+        errors(Configured(config))
+    assert sorted(mimo.load().curve) == [f"Configured({each})" for each in settings]
 
 
 def test_single_precision_that_rounds_another_way_is_the_same_detector(monkeypatch):
