@@ -153,7 +153,7 @@ def _ready(label: str, detector: Detector, link: Link, snr_db: Sequence[float]) 
         detector = versioned(detector, link, snr_db, recorded.folder if recorded else None)
     else:
         detector = detector.serving(link)
-    if recorded and isinstance(detector, Plugin | Trained):
+    if recorded and isinstance(detector, Plugin | Trained if recorded.has_probes else Trained):
         recorded.require_curve(DETECTION.name, curve_id(link, detector, recorded.seed), label)
     return detector
 
