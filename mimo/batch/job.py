@@ -16,13 +16,8 @@ Row = dict[str, Any]
 
 RANGE_COLUMNS = {"start": pa.int64(), "frames": pa.int64(), "seconds": pa.float64()}
 METADATA_KEY = b"mimo"
-RESERVED = (
-    "models",
-    "runs",
-    "labels",
-    "probes",
-    "versions",
-)  # A results folder's other directories.
+# A results folder's other directories.
+RESERVED = ("models", "runs", "labels", "probes", "versions")
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,8 +109,7 @@ def block_size(link: Link) -> int:
 
     It is an odd number of groups, since a power of two would put a matrix in a few cache sets.
     """
-    is_reduced = (
-        link.is_triangular or link.model.omits_rows
-    )  # Then only a plug-in needs all rx rows.
+    # Of a reduced H, only a plug-in needs all rx rows.
+    is_reduced = link.is_triangular or link.model.omits_rows
     most = min(400_000 // link.tx**2, (800_000 if is_reduced else 200_000) // (link.tx * link.rx))
     return GROUP * max(min(most // GROUP, 125) - 1 | 1, 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mimo.errors import SpecError
 from mimo.microsim.features import Features
-from mimo.microsim.network import Network, fit_networks
+from mimo.microsim.perceptron import Perceptron, fit_perceptrons
 from mimo.microsim.recipe import GATE_VERSION, Recipe
 from mimo.stats.draws import block_rng, fingerprint
 
@@ -42,7 +42,7 @@ class Gate:
     """A fitted network, with what it was fitted on and how it scored."""
 
     recipe: Recipe
-    network: Network
+    network: Perceptron
     scores: Scores
 
     def accepts(self, features: Features) -> NDArray[np.bool_]:
@@ -78,7 +78,7 @@ class Gate:
             ) from error
         plain = file["gate"]
         arrays = plain["network"]
-        network = Network(
+        network = Perceptron(
             np.array(arrays["mean"]),
             np.array(arrays["scale"]),
             [np.array(layer) for layer in arrays["weights"]],
@@ -114,7 +114,7 @@ def fit_gate(
         )
 
     inputs = features.inputs(recipe.kind)
-    networks = fit_networks(inputs, agrees, splits, int(rng.integers(2**32)))
+    networks = fit_perceptrons(inputs, agrees, splits, int(rng.integers(2**32)))
     held_out = [
         float(np.mean(network.accepts(inputs[~split]) == agrees[~split]))
         for network, split in zip(networks, splits, strict=True)

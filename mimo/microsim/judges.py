@@ -12,7 +12,7 @@ import numpy as np
 from mimo.microsim.features import Features
 from mimo.microsim.gate import Gate
 from mimo.microsim.scope import Scope
-from mimo.microsim.spectrum import distance_spectrum
+from mimo.microsim.spectrum import spectrum_summary
 from mimo.microsim.vote import BLOCK, hold_votes
 from mimo.sttc.code import Code
 
@@ -35,7 +35,7 @@ def judge_by_gate(gate: Gate, first: Code, second: Code, trials: int, seed: int)
     if gate.recipe.kind == "paper":
         codes = np.array([scope.entries(code).ravel() for code in pair], np.float64)
     else:
-        codes = np.array([distance_spectrum(scope, code) for code in pair])
+        codes = np.array([spectrum_summary(scope, code) for code in pair])
 
     # A call costs far more than a channel, so channels are tried in growing batches.
     edges = [edge for edge in (0, BLOCK, *range(4 * BLOCK, trials, 16 * BLOCK)) if edge < trials]

@@ -25,7 +25,7 @@ DIRECTIONS = 16
 MAX_SENT = 64
 
 
-def distance_spectrum(scope: Scope, code: Code) -> NDArray[np.float64]:
+def spectrum_summary(scope: Scope, code: Code) -> NDArray[np.float64]:
     """Return T' / T per bit at snr |H|^2 = 1, 2, 4... 128, shape (`TERMS`,).
 
     It is averaged over fixed directions of H, for frames of `STEPS` symbols. Each step's weight is

@@ -24,10 +24,8 @@ def _bound_left_out(rows: pa.Table) -> pa.Table:
     from mimo.sttc.rare_events.proposal import uniform_left_out
 
     def weight(row: Row) -> float:
-        code, link = (
-            parse_code(row["generator"], row["psk"]),
-            trellis_link(row["rx"], row["length"]),
-        )
+        code = parse_code(row["generator"], row["psk"])
+        link = trellis_link(row["rx"], row["length"])
         return uniform_left_out(code, link, row["snr_db"]) * int(row["frames"])
 
     return rows.append_column("left_out_weight", pa.array(map(weight, rows.to_pylist())))

@@ -13,7 +13,7 @@ from mimo.errors import SpecError
 from mimo.microsim.features import Features
 from mimo.microsim.gate import Gate, fit_gate
 from mimo.microsim.judges import judge_by_gate
-from mimo.microsim.network import Network, fit_networks
+from mimo.microsim.perceptron import Perceptron, fit_perceptrons
 from mimo.microsim.recipe import case_pairs
 from mimo.microsim.vote import hold_votes
 from mimo.sttc.notation import parse_code
@@ -24,7 +24,7 @@ PAIR = parse_code("hong-4"), parse_code("2201/0022")
 def test_network_predicts_as_scikit_learn_does():
     inputs = np.random.default_rng(0).normal(5, 3, size=(600, 4))
     labels, training = (inputs[:, 0] > 5) ^ (inputs[:, 1] > 5), np.arange(600) < 300
-    (network,) = fit_networks(inputs, labels, [training], seed=1)
+    (network,) = fit_perceptrons(inputs, labels, [training], seed=1)
     mlp = MLPClassifier((10, 6, 5), solver="lbfgs", max_iter=1000, random_state=1)
     theirs = make_pipeline(StandardScaler(), mlp).fit(inputs[training], labels[training])
     assert np.array_equal(network.accepts(inputs), theirs.predict(inputs))
@@ -69,7 +69,7 @@ def test_the_loop_returns_the_first_accepted_vote(gates, threshold):
     # This network accepts a channel whose last input, Im h2, is above the threshold.
     inputs = len(gates["paper"].network.mean)
     weights, biases = [np.eye(inputs)[:, -1:]], [np.array([-threshold])]
-    network = Network(np.zeros(inputs), np.ones(inputs), weights, biases, 0)
+    network = Perceptron(np.zeros(inputs), np.ones(inputs), weights, biases, 0)
     gate = replace(gates["paper"], network=network)
 
     votes = hold_votes(gate.recipe.scope, *PAIR, range(333), 0, "test")

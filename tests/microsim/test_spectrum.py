@@ -5,7 +5,7 @@ import pytest
 
 from mimo.microsim import spectrum
 from mimo.microsim.scope import Scope
-from mimo.microsim.spectrum import distance_spectrum
+from mimo.microsim.spectrum import spectrum_summary
 from mimo.sttc.notation import parse_code
 
 
@@ -49,14 +49,14 @@ def test_transfer_function_equals_enumeration(name, rx, steps, monkeypatch):
     code = parse_code(name)
     scope = Scope.around([code], rx, (0.0, 2.0))
     expected = enumerated(scope, code, steps)
-    assert distance_spectrum(scope, code) == pytest.approx(expected, rel=1e-9, abs=1e-30)
+    assert spectrum_summary(scope, code) == pytest.approx(expected, rel=1e-9, abs=1e-30)
 
 
 def test_defects_show_as_floors():
     scope = Scope.around([parse_code("tarokh-4")], 1, (0.0, 2.0))
-    assert distance_spectrum(scope, parse_code("tarokh-4"))[-1] < 1e-9
-    assert distance_spectrum(scope, parse_code("0000/0000")) == pytest.approx(0.5 * 63 / 64)
-    ignores_one_bit = distance_spectrum(scope, parse_code("2000/0020"))
+    assert spectrum_summary(scope, parse_code("tarokh-4"))[-1] < 1e-9
+    assert spectrum_summary(scope, parse_code("0000/0000")) == pytest.approx(0.5 * 63 / 64)
+    ignores_one_bit = spectrum_summary(scope, parse_code("2000/0020"))
     assert ignores_one_bit[-1] == pytest.approx(0.25 * 63 / 64)
 
 

@@ -154,10 +154,8 @@ class ChannelSet:
             "each": "each scaled to mean |h|^2 = 1",
             "none": f"as given, with mean |h|^2 = {self.gain:.4g}, which is {gain_db:.1f} dB",
         }[self.normalize]
-        which = {"all": "", "train": "the first {:,} of ", "test": "the held-out last {:,} of "}[
-            part
-        ]
-        used = f"{which.format(len(self.select(part)))}{self.count:,}"
+        which = {"all": "", "train": "the first {:,} of ", "test": "the held-out last {:,} of "}
+        used = f"{which[part].format(len(self.select(part)))}{self.count:,}"
         source = self.origin.get("path", "an array")
         text = f"Channels: {used} from {source} (axes {self.origin.get('axes')}), {scaling}."
         if part != "all" and "cut" in self.origin:

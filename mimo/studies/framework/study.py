@@ -69,7 +69,7 @@ def as_one_batch(*, dry_run: bool = False, command_line: str | None = None) -> I
 
     Their records name `command_line` as the one that completes them all.
     """
-    with closing(_Batch(dry_run, command_line)) as batch, _setting(_batch, batch):
+    with closing(_Batch(dry_run, command_line)) as batch, setting(_batch, batch):
         yield
 
 
@@ -149,12 +149,13 @@ def _opening(options: Mapping[str, Any]) -> Iterator[Engine]:
             stores = stack.enter_context(closing(Stores(Folder(out), dry_run=batch.dry_run)))
         else:
             stores = batch.stores(Folder(out))
-        with _setting(_engine, engine := Engine(stores, placement, batch.runtime)):
+        with setting(_engine, engine := Engine(stores, placement, batch.runtime)):
             yield engine
 
 
 @contextmanager
-def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    """Give a context variable this value for a while."""
     token = variable.set(value)
     try:
         yield

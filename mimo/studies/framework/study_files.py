@@ -13,7 +13,7 @@ from mimo.studies.commands import COMMANDS
 from mimo.studies.framework.arguments import Location, Seed, Workers
 from mimo.studies.framework.model_sweeps import name_swept_models
 from mimo.studies.framework.repeats import repeating
-from mimo.studies.framework.study import EACH_TIME, as_one_batch, checked
+from mimo.studies.framework.study import EACH_TIME, as_one_batch, checked, setting
 from mimo.studies.framework.study_steps import Step, read_steps
 
 log = logging.getLogger(__name__)
@@ -84,11 +84,8 @@ def run(
 
 
 def _perform(step: Step) -> Any:
-    token = repeating.set(step.repeats)
-    try:
+    with setting(repeating, step.repeats):
         return COMMANDS[step.command].load()(**step.arguments)
-    finally:
-        repeating.reset(token)
 
 
 def _work_left(steps: list[Step]) -> list[str]:

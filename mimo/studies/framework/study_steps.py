@@ -122,7 +122,7 @@ def _quote_line(text: str, error: tomllib.TOMLDecodeError) -> str:
 
 def _steps(location: str, document: Any, overrides: Mapping[str, Any]) -> Iterator[Step]:
     shared = _respell(document)
-    record = shared.pop("record", None)
+    record = found if isinstance(found := shared.pop("record", None), dict) else {}
     # A file of one step needs no [[step]] heading.
     entries = as_list(shared.pop("step", {} if "command" in shared else []))
     if not entries:
@@ -133,27 +133,27 @@ def _steps(location: str, document: Any, overrides: Mapping[str, Any]) -> Iterat
     for number, entry in enumerate(entries, 1):
         try:
             own = _respell(entry)
-            if isinstance(record, dict) and (objects := record.get("objects")):
+            if objects := record.get("objects"):
                 raise SpecError(
                     f"The run was given Python objects as {' and '.join(objects)}, which a record "
                     "cannot hold. Run the program that passed them again."
                 )
             command = _command(own.pop("command", shared.get("command")))
-            declared = parameters(COMMANDS[command].load())
+            declared = parameters(function := COMMANDS[command].load())
             for key in own:
                 require_known(key, declared, "key")
             values = shared | own | dict(overrides)
             taken |= declared.keys()
             step = Step(command, {key: values[key] for key in values if key in declared}, number)
             # Someone who has edited a record's step means to run something else.
-            if isinstance(record, dict) and record.get("step_id") in (None, fingerprint(entry)):
+            if record and record.get("step_id") in (None, fingerprint(entry)):
                 seed, asked = own.get("seed", 0), record.get("asked", {})
                 run = RecordedRun(location, str(step), seed, asked, "step_id" in record)
                 step = replace(step, repeats=run)
             for each in [step] if record else _sweep(step):
-                validate(COMMANDS[command].load(), each.arguments)
+                validate(function, each.arguments)
                 yield each
-            if isinstance(record, dict):
+            if record:
                 require_same_files(record.get("files", {}), str(step))
         except SpecError as error:
             raise SpecError(f"step {number}: {error}") from None

@@ -78,11 +78,11 @@ class FeatureJob(Job):
         return list(self.pairs)
 
     def run(self, points: Sequence[Point], trials: range) -> list[Row]:
-        from mimo.microsim.spectrum import distance_spectrum
+        from mimo.microsim.spectrum import spectrum_summary
         from mimo.microsim.vote import hold_votes
 
         scope, seed, rows = self.recipe.scope, self.recipe.seed, []
-        spectrum = cache(lambda code: distance_spectrum(scope, code).tolist())
+        spectrum = cache(lambda code: spectrum_summary(scope, code).tolist())
         setting = {"psk": scope.psk, "rx": scope.rx, "snr": format_snr(scope.snr_db), "seed": seed}
         setting |= {"reference_frames": self.recipe.frames, "frames": 1}
         for point in points:

@@ -104,9 +104,7 @@ class GateRequest:
     def obtain(self) -> Gate:
         """Return the gate, fitting it unless it is stored, and list it in the results folder."""
         engine, file = active_engine(), _file(self.recipe)
-        if self.loaded:
-            gate = self.loaded
-        else:
+        if (gate := self.loaded) is None:
             with engine.alone(file):
                 if not engine.folder.exists(file):
                     engine.folder.write(file, _fit(self.recipe).to_bytes())

@@ -13,7 +13,7 @@ MAX_ITERATIONS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class Perceptron:
     """ReLU layers on standardised inputs, ending in one logit.
 
     Attributes:
@@ -37,24 +37,26 @@ class Network:
         return values[:, 0] > 0
 
 
-def fit_networks(
+def fit_perceptrons(
     inputs: NDArray[np.float64],
     labels: NDArray[np.bool_],
     subsets: Sequence[NDArray[np.bool_]],
     seed: int,
-) -> list[Network]:
+) -> list[Perceptron]:
     """Fit a network to each subset of the rows, side by side."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
     from sklearn.preprocessing import StandardScaler
     from threadpoolctl import threadpool_limits
 
-    def fit(rows: NDArray[np.bool_]) -> Network:
+    def fit(rows: NDArray[np.bool_]) -> Perceptron:
         scaler = StandardScaler().fit(inputs[rows])
         model = MLPClassifier(
             HIDDEN_LAYERS, solver="lbfgs", max_iter=MAX_ITERATIONS, random_state=seed
         ).fit(scaler.transform(inputs[rows]), labels[rows])
-        return Network(scaler.mean_, scaler.scale_, model.coefs_, model.intercepts_, model.n_iter_)
+        return Perceptron(
+            scaler.mean_, scaler.scale_, model.coefs_, model.intercepts_, model.n_iter_
+        )
 
     # One BLAS thread a fit makes the weights independent of the number of cores. Unlike an
     # executor, this pool does not make Ctrl-C wait for the fits.
