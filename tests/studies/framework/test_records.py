@@ -123,3 +123,21 @@ def test_status_skips_what_is_no_record(caplog):
     Path("results/runs/old").mkdir()
     assert len(mimo.status().runs) == 1
     assert caplog.text.count("Skipping") == 2
+
+
+def test_a_plugins_record_from_before_probes_still_runs():
+    source = Path("mine.py")
+    source.write_text("def detect(y, h, noise_variance): return y")
+    first = mimo.detect("mine.py:detect", **SMALL)
+    document = json.loads(record().read_text())
+    document["record"]["asked"]["detection"][0][0][0] = "0" * 16  # Its id came from no probe.
+    record().write_text(json.dumps(document))
+    with pytest.raises(mimo.SpecError, match="has changed since the run"):
+        mimo.run(record(), out="again")
+
+    del document["record"]["step_id"]  # As 0.1.0 wrote it.
+    record().write_text(json.dumps(document))
+    assert counts(mimo.run(record(), out="again").results[0]) == counts(first)
+    source.write_text("def detect(y, h, noise_variance): return -y")
+    with pytest.raises(mimo.SpecError, match=r"mine\.py has changed"):
+        mimo.run(record(), out="again")
