@@ -9,9 +9,9 @@ have 1 to 4 receive antennas.
 
 The truth comes from counting down to an FER of 1e-5, and below that from
 `plain_importance_sampler.py`, which shares no code with the estimator. It has an error of its own.
-So where it disagrees with our interval it is measured again with ten times the frames, and the second
-value counts. Coverage is given twice: taking that value as exact, and with the interval widened by
-its error at the same confidence, in quadrature.
+So where it disagrees with our interval it is measured again with ten times the frames, and the
+second value counts. Coverage is given twice: taking that value as exact, and with the interval
+widened by its error at the same confidence, in quadrature.
 """
 
 import math

@@ -86,7 +86,7 @@ def fade():
 
 
 def comparison(**flags):
-    mimo.sttc_compare("tarokh-4", "2100/2100", frames=512, **flags)
+    mimo.sttc_compare("tarokh-4", "2100/2100", frames=512, precision_db=1e-3, **flags)
     return stored("sttc_targets", ["curve_id"], "sums", "powers")
 
 

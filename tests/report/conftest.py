@@ -40,7 +40,8 @@ class Results:
             }
             for snr_db, fer in weights.items()
         }
-        return self._write(STTC_FADE, label, CODE | {"full_rank": True} | traits, points, frames, 0)
+        traits = CODE | {"full_rank": True, "left_out_weight": 0.0} | traits
+        return self._write(STTC_FADE, label, traits, points, frames, 0)
 
     def detector(self, label="zf", errors=None, frames=1000, bounded_frames=0, **traits):
         traits = DETECTOR | traits

@@ -53,11 +53,12 @@ class Candidates:
         keys = priority / (1 - block_rng(0, "candidates").random(len(priority)))
         order = np.argsort(-keys, kind="stable")
         kept, threshold = order[:most], keys[order[most]] if len(keys) > most else 0.0
-        chances = events.chances[kept] * priority[kept] / np.maximum(priority[kept], threshold)
+        stands_for = np.maximum(threshold / priority[kept], 1) - events.chances[kept]
+        unseen = stands_for * events.totals[kept] / events.counts[kept]
         grams = events.grams[kept]
         eigenvalues: Any = np.linalg.eigvalsh(grams)
         eigenvalues[eigenvalues < 1e-12] = 0
-        return cls(link, grams, eigenvalues, events.counts[kept] * link.length, 1 / chances - 1)
+        return cls(link, grams, eigenvalues, events.counts[kept] * link.length, unseen)
 
     def bounds(self, snr: Any) -> tuple[Reals, Reals, Reals]:
         """Bound the FER that each event causes, by N^s det(I + s snr A / 4)^-rx (Gallager 1965).

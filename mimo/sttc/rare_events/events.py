@@ -22,13 +22,16 @@ class Events(NamedTuple):
 
     Attributes:
         grams: A, for a total transmit power of 1, shape (events, tx, tx).
-        counts: How many events with that A start at one step of a frame, on average over the data.
-        chances: The probability that the search finds it.
+        counts: How many of the events found start at one step of a frame, averaged over the data.
+        totals: The same, with each divided by its chance of being found. Their sum estimates that
+            of all events without bias (Horvitz and Thompson 1952).
+        chances: The probability that the search finds that A by any of those events.
         bounds: det(I + snr A / 4)^-rx, the Chernoff bound on one such event.
     """
 
     grams: Complexes
     counts: Reals
+    totals: Reals
     chances: Reals
     bounds: Reals
 
@@ -54,6 +57,7 @@ def _search(
     size = states + 2 * beam * steps
     pairs, grams = np.empty((size, 2), np.int64), np.zeros((size, tx, tx), np.complex128)
     counts, chances, bounds = np.full(size, 1 / states), np.ones(size), np.ones(size)
+    totals = counts.copy()
     for state in range(states):
         pairs[state, 0] = pairs[state, 1] = state
     stir, known = np.random.random((tx, tx, 2)), {(-2, -2, 0): 0}
@@ -82,19 +86,22 @@ def _search(
                     digest += entry.real * stir[i, j, 0] + entry.imag * stir[i, j, 1]
             one, other = (-1, -1) if ends[child] else (next_state[one, u], next_state[other, v])
             key = min(one, other), max(one, other), round(digest * 1e9)
-            count = counts[node] * (1 if step else 2) / psk
+            share = (1 if step else 2) / psk
+            count, total = counts[node] * share, totals[node] * share / kept[child]
             chance = chances[node] * kept[child]
             if key in known:  # This also ends the silent cycles of a catastrophic code.
                 same = known[key]
                 counts[same] += count
+                totals[same] += total
                 chances[same] += chance * (1 - chances[same])
             else:
                 known[key], pairs[end, 0], pairs[end, 1] = end, one, other
-                counts[end], chances[end], bounds[end] = count, chance, found[child]
+                counts[end], totals[end] = count, total
+                chances[end], bounds[end] = chance, found[child]
                 end += 1
         first, last = last, end
     events = np.flatnonzero(pairs[:last, 0] < 0)
-    return grams[events], counts[events], chances[events], bounds[events]
+    return grams[events], counts[events], totals[events], chances[events], bounds[events]
 
 
 @kernel

@@ -132,11 +132,13 @@ def test_moving_the_noise_leaves_the_shared_draws_alone():
 
 def test_a_wide_search_finds_every_short_event_and_a_narrow_one_knows_what_it_missed():
     code = parse_code("tarokh-16")
-    wide, narrow = (weak_events(code, 1, 100.0, beam, 4) for beam in (100_000, 64))
+    wide = weak_events(code, 1, 100.0, 100_000, 4)
     assert (wide.chances == 1).all()
     assert wide.counts.sum() == pytest.approx(3 + 3 * 3)  # One wrong input, or two in a row.
-    assert len(narrow.counts) < len(wide.counts)
-    assert 0.5 < (narrow.counts / narrow.chances).sum() / wide.counts.sum() < 2
+    narrow = [weak_events(code, 1, 100.0, beam, 4) for beam in range(16, 80)]
+    assert max(each.counts.sum() for each in narrow) < wide.counts.sum() / 2
+    totals = [each.totals.sum() for each in narrow]
+    assert np.mean(totals) == pytest.approx(wide.counts.sum(), abs=4 * np.std(totals) / 8)
 
 
 def test_the_bound_on_what_is_left_out_covers_what_uniform_directions_miss():

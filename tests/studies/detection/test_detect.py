@@ -120,7 +120,7 @@ def test_a_model_brings_its_link(cli):
     ],
 )
 def test_flags_change_only_what_they_name_in_a_models_link(trained, flags, channel):
-    np.save("h.npy", np.eye(3, 2))
+    np.save("h.npy", np.eye(3, 2) + 0.1)
     model = mimo.detnet_train(layers=2, steps=2, batch=8, tx=2, rx=3, **trained, **RUN)
     mimo.detect(model, snr=5, frames=1, **flags, **RUN)
     assert stored()[0]["channel"].startswith(channel)
@@ -146,7 +146,7 @@ def test_flags_change_only_what_they_name_in_a_models_link(trained, flags, chann
         ("zf --channel iid --tx-correlation 0.5", "no meaning"),
         ("zf --axes rx,tx", "--channels"),
         ("zf --held-out", "--channels"),
-        ("zf --channels h.csv", ".npy, .npz or .mat"),
+        ("zf --channels h.csv", "There is no file"),
         ("ml kbest --gpu", "None of ml, kbest"),
     ],
 )
