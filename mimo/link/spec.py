@@ -21,6 +21,9 @@ VERSION_1_FIELDS = (
     "tx", "rx", "modulation", "channel", "tx_correlation", "rx_correlation", "detnet", "channels",
     "part",
 )  # fmt: skip
+_FRACTIONS = {"tx_correlation": 1, "rx_correlation": 1, "csi_error": 1, "doppler": 0.5}
+# The settings that are 0 unless given. Results leave them out then.
+OPTIONAL_SETTINGS = (*_FRACTIONS, "pilots")
 CHANNEL_WORDS = {
     "iid": "i.i.d. Rayleigh",
     "detnet": "the detnet link",
@@ -35,7 +38,7 @@ SNR_MEANINGS = {
 
 @dataclass(frozen=True)
 class Link:
-    """The link y = Hx + n, where the receiver knows H and the noise variance.
+    """The link y = Hx + n, and what the receiver knows of H. It knows the noise variance.
 
     Attributes:
         channel: "iid" Rayleigh; "kronecker", with correlations r^|i-j| at each end; "fixed", one
@@ -45,6 +48,10 @@ class Link:
         part: Which of `channels` are drawn.
         length: The channel uses in a frame. A detector's frame is one.
         fading: H is drawn for each frame (quasi-static) or for each channel use (fast).
+        doppler: If not 0, H instead drifts within a frame as in Clarke's model. It is the greatest
+            Doppler shift times the duration of a channel use.
+        csi_error: The variance of the error of the receiver's estimate of H, for mean |h|^2 = 1.
+        pilots: If not 0, the channel uses from which the receiver estimates H instead.
 
     Example:
         >>> link = Link(4, 8, "16qam")
@@ -65,6 +72,9 @@ class Link:
     part: Part = "all"
     length: int = 1
     fading: Fading = "quasi-static"
+    doppler: float = 0.0
+    csi_error: float = 0.0
+    pilots: int = 0
 
     def __post_init__(self) -> None:
         for name, count, limit in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
@@ -87,16 +97,27 @@ class Link:
         if (self.channel == "file") != (self.channels is not None):
             raise SpecError("The channel 'file' and a set of channels go together: give both.")
         self.model.check(self)
-        for name in "tx_correlation", "rx_correlation":
+        for name, limit in _FRACTIONS.items():
             value = float(getattr(self, name))
             object.__setattr__(self, name, value)  # So that 0 and 0.0 give one key.
-            if not 0 <= value < 1:
-                raise SpecError(f"{name}={value} is out of range: use a value from 0 to below 1.")
-            if value and name not in self.model.correlations:
+            if not 0 <= value < limit:
+                raise SpecError(
+                    f"{name}={value} is out of range: use a value from 0 to below {limit}."
+                )
+            if value and name.endswith("_correlation") and name not in self.model.correlations:
                 raise SpecError(
                     f"{name}={value} has no meaning on the channel '{self.channel}'. "
                     "Drop it, or use --channel kronecker."
                 )
+        if self.doppler and self.fading == "fast":
+            raise SpecError("--doppler and --fading fast both say how H changes. Drop one.")
+        if self.pilots and self.csi_error:
+            raise SpecError("--pilots and --csi-error both set the estimation error. Drop one.")
+        if self.pilots and self.pilots < self.tx:
+            raise SpecError(
+                f"pilots={self.pilots} cannot tell {self.tx} transmit antennas apart. "
+                f"Use {self.tx} or more."
+            )
 
     @property
     def model(self) -> ChannelModel:
@@ -111,9 +132,21 @@ class Link:
     def has_convex_decisions(self) -> bool:
         """Whether a frame that maximum likelihood gets right stays right with less of its noise.
 
-        That needs a receiver with the true H, which every link has.
+        That needs a receiver with the true H.
         """
-        return True
+        return self.knows_channel
+
+    @property
+    def knows_channel(self) -> bool:
+        return not (self.csi_error or self.pilots)
+
+    def estimation_error(self, snr: Any) -> Any:
+        """Return e at an SNR, given as a ratio: a number, an array or a tensor.
+
+        The receiver has (1 - e)(H + W), where W is white with variance e / (1 - e). On Rayleigh
+        fading that is the LMMSE estimate, and e the variance of its error.
+        """
+        return 1 / (1 + self.pilots * snr / self.tx) if self.pilots else self.csi_error
 
     @property
     def has_gamma_fade(self) -> bool:
@@ -122,7 +155,7 @@ class Link:
 
     @property
     def varies_in_frame(self) -> bool:
-        return self.fading != "quasi-static"
+        return self.fading != "quasi-static" or self.doppler > 0
 
     @property
     def parts(self) -> int:
@@ -192,6 +225,17 @@ class Link:
         if self.detnet:
             return "detnet" if self.channel == "iid" else f"detnet-{self.channel}"
         return self.model.label(self)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The numbers that a study may sweep, besides the antennas, by their names as columns.
+
+        Example:
+            >>> Link(2, 2, channel="kronecker", rx_correlation=0.5, pilots=4).settings
+            {'rx_correlation': 0.5, 'pilots': 4}
+        """
+        given = {name: value for name in OPTIONAL_SETTINGS if (value := getattr(self, name))}
+        return self.model.settings | given
 
     def __str__(self) -> str:
         channel = CHANNEL_WORDS["iid"] if self.channel_name == "iid" else self.channel_name

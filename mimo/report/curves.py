@@ -14,6 +14,7 @@ from mimo.batch.ranges import Coverage
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import describe_overlap, read_shards, stored_table
 from mimo.errors import RunError, SpecError
+from mimo.link.spec import OPTIONAL_SETTINGS
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
 from mimo.tables.counts import COUNTS, CURVE_COLUMNS
@@ -151,7 +152,7 @@ def _curves_in(folder: Folder, table: Table, runs: Runs) -> list[Curve]:
             table.name,
             curve_id,
             labels[curve_id],
-            {trait: rows[0][trait] for trait in described} | estimator,
+            _spread({trait: rows[0][trait] for trait in described}) | estimator,
             [{column: row[column] for column in measured} for row in rows],
         )
         for curve_id, rows in by_curve.items()
@@ -164,6 +165,13 @@ def _curves_in(folder: Folder, table: Table, runs: Runs) -> list[Curve]:
     own: Runs = [*written, *((None, curve_id) for curve_id in labels)]
     kept = (curve for curve in _labelled(by_age, own + runs) if curve.curve_id not in refused)
     return sorted(kept, key=_by_name)
+
+
+def _spread(traits: Row) -> Row:
+    """Give each setting of the link a trait of its own."""
+    if (settings := traits.pop("link_settings", None)) is None:
+        return traits
+    return traits | dict.fromkeys(OPTIONAL_SETTINGS, 0) | dict(json.loads(settings))
 
 
 def _labelled(curves: list[Curve], runs: Runs) -> Iterator[Curve]:

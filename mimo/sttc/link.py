@@ -27,6 +27,12 @@ def trellis_key(link: Link) -> dict[str, Any]:
     return {"rx": link.rx, "length": link.length, "fading": link.fading} | others
 
 
+def link_columns(link: Link) -> dict[str, Any]:
+    """Return the stored columns that describe a code's link, besides its settings."""
+    channel = "rayleigh" if link.channel == "iid" else link.channel_name
+    return {"rx": link.rx, "length": link.length, "fading": link.fading, "channel": channel}
+
+
 def describe_link(link: Link) -> str:
     """Say in words what a code is sent over."""
     return f"{link.rx} rx, {link.fading} Rayleigh fading, {link.length} symbols a frame"

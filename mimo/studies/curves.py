@@ -11,6 +11,7 @@ from mimo.link.spec import Link
 from mimo.stats.stopping import StopRule
 from mimo.studies.framework.study import active_engine
 from mimo.tables.labels import note_labels
+from mimo.tables.links import link_settings
 
 Subject = TypeVar("Subject")
 Rates = Callable[[Row], Mapping[str, Any]]
@@ -54,6 +55,7 @@ class CurveJob(Job, Generic[Subject]):
 
     def run(self, points: Sequence[Point], trials: range) -> list[Row]:
         shared = {"rx": self.link.rx, "snr_convention": self.link.snr_convention, "seed": self.seed}
+        shared |= link_settings(self.link)
         return [
             {"curve_id": curve, "label": self.labels[curve], "snr_db": snr_db} | shared | row
             for (curve, snr_db), row in self.measure(points, trials)

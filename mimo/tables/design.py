@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from mimo.batch.job import Table
+from mimo.tables.links import LINK_SETTINGS, add_link_settings
 
 _PROBLEM = {
     "generator": "string",
@@ -11,6 +12,8 @@ _PROBLEM = {
     "rx": "int64",
     "length": "int64",
     "fading": "string",
+    "channel": "string",
+    **LINK_SETTINGS,
     "metric": "string",
     "target": "float64",
     "seed": "int64",
@@ -31,6 +34,8 @@ STTC_TARGETS = Table(
     },
     key=("curve_id",),
     sums=("sums", "powers"),
+    version=2,
+    upgrades={1: add_link_settings},
 )
 
 # A row is one code of one search, as far as it got in the search or as measured afresh.
@@ -45,4 +50,6 @@ STTC_SEARCH = Table(
         "frames": "int64",
     },
     key=(),
+    version=2,
+    upgrades={1: add_link_settings},
 )

@@ -1,10 +1,12 @@
 """The `detection` table: the errors of one detector at one SNR, over a range of channel uses."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from mimo.stats.intervals import count_rates
 from mimo.tables.counts import count_table
+from mimo.tables.links import LINK_SETTINGS, add_link_settings
 
 _SUMS = {
     "symbol_errors": "int64",
@@ -12,17 +14,19 @@ _SUMS = {
     "bounded_frames": "int64",  # Where the sphere decoder ran out of nodes.
     "detector_seconds": "float64",  # The detector's own time; `seconds` shares out the task's.
 }
-DETECTION = count_table(
+_COUNTS = count_table(
     "detection",
     {
         "detector": "string",
         "settings": "string",
         "version": "string",  # A hash of a model's weights or of a plug-in's code.
         "modulation": "string",
+        **LINK_SETTINGS,
         **_SUMS,
     },
     tuple(_SUMS),
 )
+DETECTION = replace(_COUNTS, version=2, upgrades={1: add_link_settings})
 
 
 def detection_rates(totals: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """The tables of `mimo sttc simulate`."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
 from mimo.batch.job import Row, Table
 from mimo.stats.weighted import WEIGHT_SUMS
 from mimo.tables.counts import CURVE_COLUMNS, count_table
+from mimo.tables.links import LINK_SETTINGS, add_link_settings
 
 CODE_COLUMNS = {
     "generator": "string",
@@ -12,9 +15,10 @@ CODE_COLUMNS = {
     "fading": "string",
     "length": "int64",
     "purpose": "string",
+    **LINK_SETTINGS,
 }
 
-STTC = count_table("sttc", CODE_COLUMNS)
+STTC = replace(count_table("sttc", CODE_COLUMNS), version=2, upgrades={1: add_link_settings})
 
 
 def _bound_left_out(rows: pa.Table) -> pa.Table:
@@ -43,6 +47,6 @@ STTC_FADE = Table(
         "device": "string",
     },
     sums=(*WEIGHT_SUMS, "left_out_weight"),
-    version=2,
-    upgrades={1: _bound_left_out},
+    version=3,
+    upgrades={1: _bound_left_out, 2: add_link_settings},
 )

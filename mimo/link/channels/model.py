@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from numpy.typing import NDArray
@@ -39,6 +39,14 @@ class ChannelModel(ABC):
         given = [(f.name, getattr(self, f.name), f.default) for f in fields(self)]
         listed = ",".join(f"{name}={value}" for name, value, usual in given if value != usual)
         return f"{self.name}:{listed}".rstrip(":")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its settings as columns. A single letter gets the model's name, as in `rician_k`."""
+        return {
+            name if len(name) > 1 else f"{self.name}_{name}": value
+            for name, value in asdict(self).items()
+        }
 
     def label(self, link: "Link") -> str:
         """Return the text of the stored `channel` column."""

@@ -20,7 +20,15 @@ from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
 from mimo.sttc.code import Code
-from mimo.sttc.link import MAX_RX, describe_link, frame_bits, require_fit, trellis_key, trellis_link
+from mimo.sttc.link import (
+    MAX_RX,
+    describe_link,
+    frame_bits,
+    link_columns,
+    require_fit,
+    trellis_key,
+    trellis_link,
+)
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr
 from mimo.studies.framework.study import study
@@ -56,7 +64,7 @@ class CodeJob(CurveJob[Code]):
                 curves, codes, self.sums(codes, grid, trials), strict=True
             ):
                 about = {"generator": str(code), "psk": code.psk, "tx": code.tx, "purpose": "test"}
-                about |= {"channel": "rayleigh", "device": "cpu", **trellis_key(self.link)}
+                about |= {"device": "cpu", **link_columns(self.link)}
                 for snr_db, row in zip(grid, sums, strict=True):
                     ebn0_db = snr_db - 10 * math.log10(code.bits_per_symbol)
                     yield (curve, snr_db), about | row | {"ebn0_db": ebn0_db}

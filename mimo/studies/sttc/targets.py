@@ -14,10 +14,11 @@ from mimo.stats.paired import Crossing
 from mimo.stats.weighted import LARGEST_WEIGHT
 from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import MAX_RX, require_fit, trellis_key
+from mimo.sttc.link import MAX_RX, link_columns, require_fit, trellis_key
 from mimo.studies.framework.study import active_engine
 from mimo.studies.sttc.curves import ALGORITHM_VERSION, ESTIMATOR_VERSION
 from mimo.tables.design import STTC_TARGETS
+from mimo.tables.links import link_settings
 
 Rx = Annotated[int, Field(ge=1, le=MAX_RX)]
 
@@ -55,7 +56,8 @@ class Measurement:
             "generator": str(code),
             "psk": code.psk,
             "tx": code.tx,
-            **trellis_key(self.target.link),
+            **link_columns(self.target.link),
+            **link_settings(self.target.link),
             "metric": self.target.metric,
             "target": self.target.rate,
             "seed": self.seed,
