@@ -10,7 +10,7 @@ from mimo.stats.weighted import POWERS
 from mimo.tables.detection import DETECTION
 from mimo.tables.sttc import STTC, STTC_FADE
 
-SHARED = {"snr_convention": "receive", "seed": 0}
+SHARED = {"snr_convention": "receive", "seed": 0, "link_settings": "{}"}
 CODE = {"generator": "[0 0 2 1; 2 1 0 0]", "psk": 4, "tx": 2, "rx": 1, "channel": "rayleigh"}
 CODE |= {"fading": "quasi-static", "length": 130, "purpose": "test", **SHARED}
 DETECTOR = {"detector": "zf", "settings": {}, "version": "", "modulation": "qpsk"}
