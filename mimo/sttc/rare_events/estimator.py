@@ -5,6 +5,7 @@ depth of each frame's fade is then integrated, which is conditional Monte Carlo.
 an unbiased estimate of the rate at any SNR, and a precise one near the proposal's.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -85,27 +86,30 @@ def _bit_error_curves(code: Code, draws: Draws, grid: range) -> tuple[Reals, NDA
     link, paths = draws.link, code.tx * draws.link.rx
     if link.has_gamma_fade:  # The proposal has left |H|^2 = 1.
         draws = replace(draws, channel=draws.channel * np.float32(paths**0.5))
-    errors = sweep(code, draws, grid).T.astype(float, order="C")
-    if link.has_gamma_fade:
-        errors = errors @ _depths(paths, len(grid))
+        levels_db, chances = _depths(paths, grid)
+        errors = sweep(code, draws, levels_db).T.astype(float, order="C") @ chances
+    else:
+        errors = sweep(code, draws, grid).T.astype(float, order="C")
     return errors / frame_bits(link, code), np.arange(len(errors))
 
 
 @lru_cache(maxsize=8)
-def _depths(paths: int, size: int) -> Reals:
-    """Return the chance that the fade turns each SNR (column) into each other one (row).
+def _depths(paths: int, grid: range) -> tuple[list[float], Reals]:
+    """Return levels in dB, and the chance that the fade turns each SNR (column) into each (row).
 
-    This is the trapezoid rule in dB, which is very accurate since the mean of the integrand is
-    smooth. Levels beyond the grid count as its ends.
+    This is the trapezoid rule in dB, which is very accurate while its step is not much wider than
+    the fade's spread of 4.3 / sqrt(paths) dB. Levels beyond the grid count as its ends.
     """
-    offsets_db = np.arange(-size - 100, _REACH)
-    gain = 10 ** (offsets_db / 10)
+    per_db = math.ceil(math.sqrt(paths / 32))
+    size = len(grid) * per_db
+    offsets = np.arange(-size - 100 * per_db, _REACH * per_db)
+    gain = 10 ** (offsets / per_db / 10)
     density = np.exp(paths * (np.log(gain) - gain + 1))
-    chances = np.zeros((size, size))
-    for column in range(size):
-        levels = (column + offsets_db).clip(0, size - 1)
+    chances = np.zeros((size, len(grid)))
+    for column in range(len(grid)):
+        levels = (column * per_db + offsets).clip(0, size - 1)
         chances[:, column] = np.bincount(levels, density / density.sum(), size)
-    return chances
+    return [grid.start + level / per_db for level in range(size)], chances
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The distribution from which a code's frames are drawn, so that errors at one SNR are common."""
 
+import bisect
 import math
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +13,7 @@ from mimo.sttc.code import Code
 from mimo.sttc.design.pairs import Reals
 from mimo.sttc.design.target import Target
 from mimo.sttc.frames import Draws, batches
-from mimo.sttc.rare_events.conditional import failure_chances, frame_thresholds
+from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates, frame_thresholds
 from mimo.sttc.rare_events.directions import UNIFORM_SHARE, Candidates, Mixture
 from mimo.sttc.rare_events.events import weak_events
 from mimo.sttc.rare_events.noise import UNMOVED_SHARE, can_move_noise, move_noise, union_bounds
@@ -22,7 +23,8 @@ from mimo.sttc.rare_events.noise import UNMOVED_SHARE, can_move_noise, move_nois
 _EFFORTS = ((32, 4, 16), (512, 8, 128), (4096, 12, 1024), (32768, 12, 8192))
 _SLACK = 8  # A sum of Chernoff bounds is about this many times the FER.
 _RARE = 5e-4  # From this FER up, even the rarest directions are drawn often enough.
-_PILOT_FRAMES = 1024
+_PILOT_FRAMES = range(2**62, 2**62 + 1024)  # No study uses these.
+_MISAIMED = 3  # A pilot run that is off its target by this factor moves the aim.
 _NEARBY_DB = range(-30, 11)
 _STEEP = 3.0  # From this diversity up, errors need strong noise as well as a fade.
 
@@ -72,17 +74,10 @@ def proposal_at(code: Code, link: Link, snr_db: float) -> Proposal:
 @lru_cache(maxsize=512)
 def proposal_for(code: Code, target: Target, *, is_screening: bool) -> Proposal:
     """Return the proposal for about the SNR that reaches a target. A screening one is cheaper."""
-    link, grid = target.link, target.snr_db
+    link = target.link
     if not link.has_gamma_fade:
-        if not can_move_noise(code, link):
-            return proposal_at(code, link, 0.0)
-        draws, _, _ = next(batches([code], link, range(32), 0, "train"))
-        low, high = grid[0], grid[-1]
-        while high - low > 1:
-            middle = (low + high) // 2
-            is_met = union_bounds(code, draws, 10 ** (middle / 10)).mean() < _SLACK * target.fer
-            low, high = (low, middle) if is_met else (middle, high)
-        return proposal_at(code, link, high - 0.5)
+        aim_db = _fast_aim_db(code, target) if can_move_noise(code, link) else 0.0
+        return proposal_at(code, link, aim_db)
     snr = 10 * target.fer ** (-1 / min(code.tx * link.rx, 2 * link.rx))
     first = 0 if target.fer > _RARE else 1 if is_screening else 2
     if first:
@@ -96,6 +91,36 @@ def uniform_left_out(code: Code, link: Link, snr_db: float) -> float:
     snr = 10 ** (snr_db / 10)
     uniform = Mixture.of(_candidates(code, link, snr, 1), snr, 0)
     return uniform.left_out(min(uniform.bounds.sum(), _SLACK * uniform.bounds.max()))
+
+
+def _fast_aim_db(code: Code, target: Target) -> float:
+    """Find about where a code reaches a target under fast fading.
+
+    The union bound gives the curve's shape, and a pilot run its height. The aim must be close: far
+    below its own SNR, a proposal's estimates level off, and look precise although they are too low.
+    """
+    link, grid = target.link, target.snr_db
+    few, _, _ = next(batches([code], link, range(32), 0, "train"))
+    pilot, _, _ = next(batches([code], link, _PILOT_FRAMES[:128], 0, "train"))
+
+    def bound(snr_db: float) -> float:
+        return float(union_bounds(code, few, 10 ** (snr_db / 10)).mean())
+
+    def where_bound_is(level: float) -> float:
+        first = bisect.bisect(grid, False, 1, len(grid) - 1, key=lambda db: bound(db) < level)
+        return grid[first] - 0.5
+
+    aim_db = where_bound_is(_SLACK * target.fer)
+    for _ in range(3):
+        draws, weights = proposal_at(code, link, aim_db).apply(pilot)
+        fer, ber = frame_estimates(code, draws, aim_db) @ weights / len(weights)
+        excess = (fer if target.metric == "fer" else ber) / target.rate
+        if not excess or 1 / _MISAIMED < excess < _MISAIMED:
+            break
+        before, aim_db = aim_db, where_bound_is(bound(aim_db) / excess)
+        if aim_db == before:
+            break
+    return aim_db
 
 
 def _refined(code: Code, link: Link, snr: float, target: Target | None, efforts: range) -> Proposal:
@@ -129,14 +154,12 @@ def _mixing(code: Code, snr: float, mixture: Mixture, left_out: float = 0.0) -> 
 
 
 def _pilot(proposal: Proposal, link: Link) -> Reals:
-    """Estimate the FER around the proposal's SNR, on frames that no study uses."""
+    """Estimate the FER around the proposal's SNR."""
     curve, snrs = np.zeros(len(_NEARBY_DB)), proposal.snr * 10 ** (np.array(_NEARBY_DB) / 10)
-    for shared, _, _ in batches(
-        [proposal.code], link, range(2**62, 2**62 + _PILOT_FRAMES), 0, "train"
-    ):
+    for shared, _, _ in batches([proposal.code], link, _PILOT_FRAMES, 0, "train"):
         draws, weights = proposal.apply(shared)
         limits = frame_thresholds(proposal.code, draws)
-        curve += failure_chances(draws.link, limits / snrs[:, None]) @ weights / _PILOT_FRAMES
+        curve += failure_chances(draws.link, limits / snrs[:, None]) @ weights / len(_PILOT_FRAMES)
     return curve
 
 

@@ -155,5 +155,5 @@ def sttc_simulate(
 
 def _notes(codes: Mapping[str, Code], rows: Sequence[Row]) -> Iterator[str]:
     if any(row["fer"] is None or row["ber"] is None for row in rows):
-        yield "A rate is unknown (-) where the frames do not bound it. Ask for a --precision."
+        yield "A rate is unknown where the frames do not bound it. Ask for a --precision."
     yield from code_notes(codes)

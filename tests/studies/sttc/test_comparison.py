@@ -4,7 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import optimize, stats
 
 from mimo.studies.sttc.comparison import sttc_compare
 from mimo.studies.sttc.curves import sttc_simulate
@@ -127,7 +129,7 @@ def test_a_close_deep_pair_gets_the_right_winner():
     assert "catastrophic" in str(verdict)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(24))
 def test_deep_intervals_cover(seed):
     verdict = compare("247360004/402767004", "tarokh-8-8psk", **DEEP, frames=131_072, seed=seed)
     assert verdict.winner == "first"
@@ -140,3 +142,28 @@ def test_a_deep_target_under_fast_fading():
     link = {"fading": "fast", "estimator": "fade", "precision": 0.05, "out": None}
     (row,) = sttc_simulate("tarokh-16", snr=verdict.second_snr_db, **link)
     assert row["fer"] == pytest.approx(1e-8, rel=0.15)
+
+
+def uncoded_snr_db(psk, rx, ber):
+    """Solve for the SNR at which uncoded BPSK, or QPSK labelled 0, 1, 2, 3, reaches a BER."""
+    gains = np.geomspace(1e-15, 300, 20_000)
+    shares = stats.gamma.pdf(gains, rx) * gains
+
+    def excess(snr_db):
+        q = stats.norm.sf(np.sqrt(4 / psk * 10 ** (snr_db / 10) * gains))
+        return np.average(q if psk == 2 else 1.5 * q - q * q, weights=shares) - ber
+
+    return optimize.brentq(excess, -20, 100)
+
+
+@pytest.mark.parametrize(
+    ("fading", "rx", "length", "precision_db"),
+    [("fast", 1, 130, 1), ("fast", 2, 130, 0.5), ("quasi-static", 64, 4, 0.06)],
+)
+def test_deep_ber_targets_match_the_closed_form(fading, rx, length, precision_db):
+    """Antennas that all send the same symbol act as one, so both codes are uncoded PSK."""
+    link = {"fading": fading, "rx": rx, "length": length, "precision_db": precision_db}
+    verdict = compare("0o1", "[(2,2,2)]; [(1,1,1)]", ber=1e-9, frames=8192, **link)
+    bpsk, qpsk = (uncoded_snr_db(psk, rx, 1e-9) for psk in (2, 4))
+    assert verdict.gain_low < qpsk - bpsk < verdict.gain_high <= verdict.gain_low + 2 * precision_db
+    assert verdict.second_snr_db == pytest.approx(qpsk, abs=precision_db)
