@@ -11,7 +11,7 @@ from mimo.errors import RunError as RunError
 from mimo.errors import SpecError as SpecError
 from mimo.studies.commands import COMMANDS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from mimo.batch.job import Job as Job

@@ -74,6 +74,8 @@ def test_the_records_and_the_report_open(expected):
     page = Path(mimo.write_report().file).read_text()
     for name in ("tarokh-4", "hong-4", "detnet-shared", "kbest"):
         assert name in page
+    assert "Release 0.1.0 could miss rare errors" in page
+    assert "Gain of the first" not in page
 
 
 def test_the_detnet_gives_the_same_estimates(expected):

@@ -64,7 +64,11 @@ def store_an_unfinished_evaluation(results):
 
 def store_record(results, step, state="finished", result=None):
     record = {"state": state, "started": "2027-01-01T10:00:00.000+00:00", "seconds": 2.0}
-    record |= {"placement": {"backend": "inline"}, "versions": {"mimo": "0.1.0"}, "result": result}
+    record |= {
+        "placement": {"backend": "inline"},
+        "versions": {"mimo": mimo.__version__},
+        "result": result,
+    }
     record |= {"hardware": {"system": "Linux", "machine": "x86_64", "cores": 2}}
     text = json.dumps({"step": [step], "record": {"format_version": 1, **record}})
     results.folder.write(f"runs/{step['command']}.json", text.encode())

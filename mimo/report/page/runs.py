@@ -47,11 +47,17 @@ class Run(NamedTuple):
 def design_section(runs: Sequence[Run]) -> Section:
     """Show the results of finished comparisons and searches."""
     section = Section("Comparisons and searches")
-    results = [
-        (run, run.record["result"])
+    finished = [
+        run
         for run in runs
         if run.command in ("sttc compare", "sttc search") and run.record["state"] == "finished"
     ]
+    results = [(run, run.record["result"]) for run in finished if not _is_unbounded(run)]
+    section.content += notes(
+        f"The result of `{run.line}` is unknown. Release 0.1.0 could miss rare errors, so run it "
+        "again."
+        for run in filter(_is_unbounded, finished)
+    )
     if results:
         section.content += notes([SNR_MEANING])
     if pairs := [result for _, result in results if isinstance(result, dict)]:
@@ -67,6 +73,11 @@ def design_section(runs: Sequence[Run]) -> Section:
             ranking = to_html(Rows(result, RANKING_COLUMNS, notes=[roles]))
             section.content += [tag("h3", tag("code", run.line)), ranking]
     return section
+
+
+def _is_unbounded(run: Run) -> bool:
+    """Whether its gains come from the estimator that drew the channel's direction uniformly."""
+    return run.record["versions"]["mimo"] == "0.1.0" and "--rule paper" not in run.line
 
 
 def runs_section(runs: Sequence[Run]) -> Section:
