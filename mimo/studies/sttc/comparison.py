@@ -2,10 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Literal, Unpack
-
-from pydantic import Field
+from typing import Literal, Unpack
 
 from mimo.batch.job import Row
 from mimo.errors import SpecError
@@ -15,7 +12,7 @@ from mimo.microsim.competition import FACTORS, factors, first_wins
 from mimo.report.comparison import SNR_MEANING, Comparison
 from mimo.report.result import Rows
 from mimo.stats.paired import Crossing, Gain, paired_gain
-from mimo.stats.stopping import PLAIN_FRAMES, ladder
+from mimo.stats.stopping import PLAIN_FRAMES
 from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.symmetry import equivalent
@@ -23,63 +20,14 @@ from mimo.sttc.design.target import Target
 from mimo.sttc.link import describe_link, trellis_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed, flag
 from mimo.studies.framework.study import active_engine, study
+from mimo.studies.sequential import Confidence, PrecisionDb, SequentialTest, ToleranceDb
 from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_code
 from mimo.studies.sttc.curves import CountJob
 from mimo.studies.sttc.targets import Measurement, Rx
 
-FIRST_LOOK = 256
-FRAME_CAP = 2**20
-TOLERANCE_DB = 0.05
-CONFIDENCE = 0.99
 PAPER_SNR = "0:2:24"
 
 Labelled = tuple[str, Code]
-
-
-@dataclass(frozen=True)
-class SequentialTest:
-    """Doubles the frames until every verdict is in.
-
-    Bonferroni's correction divides the risk equally among the other codes and the looks, so all
-    intervals hold together, wherever the test stops.
-    """
-
-    measurement: Measurement
-    cap: int
-    confidence: float
-    tolerance_db: float
-    precision_db: float | None
-
-    def run(self, code: Code, others: Sequence[Code]) -> tuple[list[Crossing], list[Gain]]:
-        """Return the curves of the code and the others, and its gain over each of them."""
-        # Codes that differ only in name share one measurement, so they tie exactly.
-        alike = [code, *(other for other in others if equivalent(code, other))]
-        entrants = [min(alike) if each in alike else each for each in (code, *others)]
-        job, looks = self.measurement.job(sorted(entrants)), list(ladder(self.cap, FIRST_LOOK))
-        risk = (1 - self.confidence) / (len(looks) * len(others))
-        for frames in looks:
-            measured = job.measure(frames)
-            ours, *theirs = curves = [measured[each] for each in entrants]
-            gains = [paired_gain(ours, other, risk, self.tolerance_db) for other in theirs]
-            if all(gain.winner != "undecided" and self._is_precise(gain) for gain in gains):
-                break
-        return curves, gains
-
-    def advice(self, gains: Sequence[Gain]) -> Iterator[str]:
-        """Say what to do about answers that the cap cut short."""
-        if any(gain.winner == "undecided" for gain in gains):
-            yield "To reach a verdict, raise --frames or --tolerance-db."
-        elif not all(map(self._is_precise, gains)):
-            yield "The cap came before the gain was known closely. Raise --frames."
-        if any(math.isinf(gain.gain_db) or gain.winner == "neither" for gain in gains):
-            yield f"SNRs up to {self.measurement.target.snr_db[-1]} dB were tried."
-
-    def _is_precise(self, gain: Gain) -> bool:
-        if math.isnan(gain.gain_db) and gain.winner != "neither":
-            return False
-        if self.precision_db is None or not math.isfinite(gain.gain_db):
-            return True
-        return gain.gain_high - gain.gain_low <= 2 * self.precision_db
 
 
 @study
@@ -95,9 +43,9 @@ def sttc_compare(
     psk: Psk | None = None,
     length: Count = 130,
     fading: Fading = "quasi-static",
-    tolerance_db: Annotated[float, Field(ge=0)] | None = None,
-    precision_db: Annotated[float, Field(gt=0)] | None = None,
-    confidence: Annotated[float, Field(ge=0.5, le=0.9999)] | None = None,
+    tolerance_db: ToleranceDb | None = None,
+    precision_db: PrecisionDb | None = None,
+    confidence: Confidence | None = None,
     frames: Count | None = None,
     seed: Seed = 0,
     **_: Unpack[RunOptions],
@@ -132,19 +80,35 @@ def sttc_compare(
         )  # fmt: skip
         return _compete(ours, resolve_code(second, psk), link, frames or PLAIN_FRAMES, seed)
 
-    test = SequentialTest(
-        Measurement(Target.chosen(link, fer, ber), seed),
-        frames or FRAME_CAP,
-        confidence or CONFIDENCE,
-        TOLERANCE_DB if tolerance_db is None else tolerance_db,
-        precision_db,
-    )
-    return _rank(ours, test) if against else _compare(ours, resolve_code(second, psk), test)
+    test = SequentialTest.from_flags(frames, confidence, tolerance_db, precision_db)
+    measurement = Measurement(Target.chosen(link, fer, ber), seed)
+    if against:
+        return _rank(ours, measurement, test)
+    return _compare(ours, resolve_code(second, psk), measurement, test)
 
 
-def _compare(first: Labelled, second: Labelled, test: SequentialTest) -> Comparison:
-    (ours, theirs), [gain] = test.run(first[1], [second[1]])
-    target = test.measurement.target
+def _gains(
+    code: Code, others: Sequence[Code], measurement: Measurement, test: SequentialTest
+) -> tuple[list[Crossing], list[Gain]]:
+    """Return the curves of the code and the others, and its gain over each of them."""
+    # Codes that differ only in name share one measurement, so they tie exactly.
+    alike = [code, *(other for other in others if equivalent(code, other))]
+    entrants = [min(alike) if each in alike else each for each in (code, *others)]
+    job = measurement.job(sorted(entrants))
+
+    def look(frames: int, risk: float) -> tuple[list[Crossing], list[Gain]]:
+        measured = job.measure(frames)
+        ours, *theirs = curves = [measured[each] for each in entrants]
+        return curves, [paired_gain(ours, other, risk, test.tolerance_db) for other in theirs]
+
+    return test.run(look, len(others))
+
+
+def _compare(
+    first: Labelled, second: Labelled, measurement: Measurement, test: SequentialTest
+) -> Comparison:
+    (ours, theirs), [gain] = _gains(first[1], [second[1]], measurement, test)
+    target = measurement.target
     return Comparison(
         *gain,
         frames=ours.frames,
@@ -154,12 +118,12 @@ def _compare(first: Labelled, second: Labelled, test: SequentialTest) -> Compari
         second_snr_db=theirs.snr_db,
         confidence=test.confidence,
         measure=f"SNR needed for {target.in_words}",
-        notes=(*test.advice([gain]), *_remarks(dict([first, second]))),
+        notes=(*test.advice([gain], target.snr_db[-1]), *_remarks(dict([first, second]))),
     )
 
 
-def _rank(ours: Labelled, test: SequentialTest) -> Rows:
-    (label, code), target = ours, test.measurement.target
+def _rank(ours: Labelled, measurement: Measurement, test: SequentialTest) -> Rows:
+    (label, code), target = ours, measurement.target
     size = f"{code.states}-state {PSK_NAMES[code.psk]} code for {code.tx} transmit antenna(s)"
     entries = entries_of_size(code.psk, code.tx, code.states)
     if not (others := [entry for entry in entries if entry.name != label]):
@@ -167,7 +131,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
             f"The catalogue has no other {size} to rank {label} against. "
             "Name a second code instead; `mimo sttc codes` lists them."
         )
-    curves, gains = test.run(code, [entry.code for entry in others])
+    curves, gains = _gains(code, [entry.code for entry in others], measurement, test)
     entrants = [(label, code, "yours"), *((e.name, e.code, e.provenance) for e in others)]
     verdicts = [dict.fromkeys(Gain._fields), *(gain._asdict() for gain in gains)]
     rows: list[Row] = [
@@ -185,7 +149,7 @@ def _rank(ours: Labelled, test: SequentialTest) -> Rows:
         [{"rank": rank, **row} for rank, row in enumerate(rows, start=1)],
         ["rank", "code", "snr_db", *Gain._fields, "provenance"],
         title,
-        [legend, SNR_MEANING, *test.advice(gains), *code_notes({label: code})],
+        [legend, SNR_MEANING, *test.advice(gains, target.snr_db[-1]), *code_notes({label: code})],
     )
 
 

@@ -20,8 +20,8 @@ from mimo.sttc.design.target import Target
 from mimo.sttc.link import trellis_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed
 from mimo.studies.framework.study import active_engine, study
+from mimo.studies.sequential import CONFIDENCE, FRAME_CAP, TOLERANCE_DB
 from mimo.studies.sttc.code_lists import Psk, code_notes
-from mimo.studies.sttc.comparison import CONFIDENCE, FRAME_CAP, TOLERANCE_DB
 from mimo.studies.sttc.targets import Measurement, Rx
 from mimo.tables.design import STTC_SEARCH
 
