@@ -7,7 +7,7 @@ from typing import Literal, Unpack
 from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
-from mimo.link.spec import Fading, Link
+from mimo.link.spec import Link
 from mimo.microsim.competition import FACTORS, factors, first_wins
 from mimo.report.comparison import SNR_MEANING, Comparison
 from mimo.report.result import Rows
@@ -17,13 +17,14 @@ from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.symmetry import equivalent
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import describe_link, trellis_link
-from mimo.studies.framework.arguments import Count, RunOptions, Seed, flag
+from mimo.sttc.link import describe_link
+from mimo.studies.framework.arguments import Count, Seed, flag
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sequential import Confidence, PrecisionDb, SequentialTest, ToleranceDb
 from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_code
 from mimo.studies.sttc.curves import CountJob
-from mimo.studies.sttc.targets import Measurement, Rx
+from mimo.studies.sttc.links import CodeOptions, code_link
+from mimo.studies.sttc.targets import Measurement
 
 PAPER_SNR = "0:2:24"
 
@@ -39,16 +40,13 @@ def sttc_compare(
     fer: float | None = None,
     ber: float | None = None,
     rule: Literal["snr", "paper"] = "snr",
-    rx: Rx = 1,
     psk: Psk | None = None,
-    length: Count = 130,
-    fading: Fading = "quasi-static",
     tolerance_db: ToleranceDb | None = None,
     precision_db: PrecisionDb | None = None,
     confidence: Confidence | None = None,
     frames: Count | None = None,
     seed: Seed = 0,
-    **_: Unpack[RunOptions],
+    **options: Unpack[CodeOptions],
 ) -> Comparison | Rows:
     """Say which of two codes needs less SNR for a target error rate, and by how many dB.
 
@@ -60,10 +58,7 @@ def sttc_compare(
         ber: A bit error rate to reach instead.
         rule: snr compares the SNR needed. paper is the microsimulation paper's competition between
             two simulated BER curves, which gives no gain and no confidence.
-        rx: Receive antennas.
         psk: The PSK order of generators: 2, 4 (the default) or 8. Names bring their own.
-        length: Data symbols in a frame.
-        fading: One channel for each frame, or a new one for each symbol.
         tolerance_db: A gain known to be within this is a tie (default 0.05).
         precision_db: Go on until the gain is also known to within this many dB either way.
         confidence: The chance that the interval holds the true gain (default 0.99).
@@ -72,7 +67,7 @@ def sttc_compare(
     """
     if (second is None) == (against is None):
         raise SpecError("Give either a second code or --against catalogue.")
-    link, ours = trellis_link(rx, length, fading), resolve_code(first, psk)
+    link, ours = code_link(options), resolve_code(first, psk)
     if rule == "paper":
         _refuse_under_paper_rule(
             against=against, fer=fer, ber=ber,

@@ -4,14 +4,11 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Unpack
-
-from pydantic import Field
+from typing import ClassVar, Literal, Unpack
 
 from mimo.batch.job import Point, Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
-from mimo.link.spec import Fading
 from mimo.report.comparison import SNR_MEANING
 from mimo.report.result import Rows
 from mimo.report.selection import group
@@ -21,18 +18,17 @@ from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
 from mimo.sttc.code import Code
 from mimo.sttc.link import (
-    MAX_RX,
     describe_link,
     frame_bits,
     link_columns,
     require_fit,
     trellis_key,
-    trellis_link,
 )
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
-from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr
+from mimo.studies.framework.arguments import Count, Fraction, Many, Seed, Snr
 from mimo.studies.framework.study import study
 from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_codes
+from mimo.studies.sttc.links import CodeOptions, code_link
 from mimo.tables.sttc import STTC, STTC_FADE
 
 ALGORITHM_VERSION = 1  # Part of every curve_id: raise it when a frame's result changes.
@@ -120,26 +116,20 @@ def sttc_simulate(
     codes: Many[CodeLike],
     *,
     snr: Snr = "0:2:24",
-    rx: Annotated[int, Field(ge=1, le=MAX_RX)] = 1,
     psk: Psk | None = None,
-    length: Count = 130,
-    fading: Fading = "quasi-static",
     estimator: Literal["count", "fade"] = "count",
     frames: Count | None = None,
     errors: Count | None = None,
     precision: Fraction | None = None,
     seed: Seed = 0,
-    **_: Unpack[RunOptions],
+    **options: Unpack[CodeOptions],
 ) -> Rows:
-    """Measure the FER and BER of codes over Rayleigh fading, with 95% intervals.
+    """Measure the FER and BER of codes over a fading channel, with 95% intervals.
 
     Args:
         codes: Catalogue names, generators such as 2013/2201, or files of codes.
         snr: In dB: 10, 5,10,20, 8:13 or 0:2:24.
-        rx: Receive antennas.
         psk: The PSK order of generators: 2, 4 (the default) or 8. Names bring their own.
-        length: Data symbols in a frame.
-        fading: One channel for each frame, or a new one for each symbol.
         estimator: count counts errors. fade is importance sampling, and needs far fewer frames at
             low error rates.
         frames: Frames at each SNR (default 1000); with errors or precision, the most (default 1e7).
@@ -153,7 +143,7 @@ def sttc_simulate(
             f"The fade estimator counts no errors, so it cannot stop at {errors} of them. "
             f"Ask for a precision instead: {min(2 / errors**0.5, 0.5):.2g} is about as accurate."
         )
-    link, resolved = trellis_link(rx, length, fading), resolve_codes(codes, psk)
+    link, resolved = code_link(options), resolve_codes(codes, psk)
     job = (FadeJob if is_fade else CountJob)(resolved, link, parse_snr(snr), seed)
     rule = StopRule(frames, errors, precision)
     rows = measure_curves(job, rule, weighted_rates if is_fade else count_rates)

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field
 
 from mimo.batch.meter import whole_meter
-from mimo.link.spec import Fading
 from mimo.report.comparison import SNR_MEANING, needed
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
@@ -17,12 +16,12 @@ from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.search import FINAL_FRAMES, Standing, SuccessiveHalving
 from mimo.sttc.design.symmetry import Family
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import trellis_link
-from mimo.studies.framework.arguments import Count, RunOptions, Seed
+from mimo.studies.framework.arguments import Count, Seed
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sequential import CONFIDENCE, FRAME_CAP, TOLERANCE_DB
 from mimo.studies.sttc.code_lists import Psk, code_notes
-from mimo.studies.sttc.targets import Measurement, Rx
+from mimo.studies.sttc.links import CodeOptions, code_link
+from mimo.studies.sttc.targets import Measurement
 from mimo.tables.design import STTC_SEARCH
 
 FRESH_FRAMES = 2 * FINAL_FRAMES
@@ -33,35 +32,29 @@ def sttc_search(
     *,
     states: int = 4,
     tx: int = 2,
-    rx: Rx = 1,
     psk: Psk = 4,
     fer: float | None = None,
     ber: float | None = None,
-    length: Count = 130,
-    fading: Fading = "quasi-static",
     candidates: Annotated[Count, Field(le=1_000_000)] = 10_000,
     finalists: Annotated[int, Field(ge=1, le=100)] = 5,
     seed: Seed = 0,
-    **_: Unpack[RunOptions],
+    **options: Unpack[CodeOptions],
 ) -> Rows:
     """Find the codes of a given size that need the least SNR for a target error rate.
 
     Args:
         states: A power of two, from 2 to 256.
         tx: Transmit antennas.
-        rx: Receive antennas.
         psk: The PSK order: 2, 4 or 8.
         fer: The frame error rate to reach (default 1e-2).
         ber: A bit error rate to reach instead.
-        length: Data symbols in a frame.
-        fading: One channel for each frame, or a new one for each symbol.
         candidates: The budget. A family with no more symmetry classes than this is searched in
             full, and a larger one by local search. Raising it later reuses the stored work.
         finalists: How many codes to measure again on fresh draws, and report.
         seed: Chooses the draws and the path of a local search.
     """
     family = Family.of_size(psk, tx, states)
-    target = Target.chosen(trellis_link(rx, length, fading), fer, ber)
+    target = Target.chosen(code_link(options), fer, ber)
     screening, fresh = (
         Measurement(target, seed, "train", groups=1),
         Measurement(target, seed, "confirm"),

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from mimo.batch.job import Job, Point, Row
 from mimo.stats.draws import Purpose, fingerprint
@@ -14,13 +13,11 @@ from mimo.stats.paired import Crossing
 from mimo.stats.weighted import LARGEST_WEIGHT
 from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import MAX_RX, link_columns, require_fit, trellis_key
+from mimo.sttc.link import link_columns, require_fit, trellis_key
 from mimo.studies.framework.study import active_engine
 from mimo.studies.sttc.curves import ALGORITHM_VERSION, ESTIMATOR_VERSION
 from mimo.tables.design import STTC_TARGETS
 from mimo.tables.links import link_settings
-
-Rx = Annotated[int, Field(ge=1, le=MAX_RX)]
 
 
 @dataclass(frozen=True)

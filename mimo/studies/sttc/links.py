@@ -1,0 +1,35 @@
+"""From the link flags of the `sttc` commands to a `Link`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from mimo.link.spec import Fading, Link
+from mimo.sttc.link import MAX_RX, trellis_link
+from mimo.studies.framework.arguments import Count, RunOptions
+
+
+class CodeLinkFlags(TypedDict, total=False):
+    """The flags that describe what a code is sent over. None stands for one that was not given.
+
+    Args:
+        rx: Receive antennas. Default 1.
+        length: Data symbols in a frame. Default 130.
+        fading: One channel for each frame (quasi-static, the default), or for each symbol (fast).
+    """
+
+    rx: Annotated[int, Field(ge=1, le=MAX_RX)] | None
+    length: Count | None
+    fading: Fading | None
+
+
+class CodeOptions(CodeLinkFlags, RunOptions, total=False):
+    """What every study that sends codes over a link accepts."""
+
+
+def code_link(options: Mapping[str, Any]) -> Link:
+    """Return the link that the flags among a study's options describe."""
+    flags = {name: options.get(name) for name in CodeLinkFlags.__annotations__}
+    return trellis_link(**{name: value for name, value in flags.items() if value is not None})
