@@ -90,7 +90,7 @@ class Constellation:
         decided, true = (xp.asarray(self.number(x), dtype=xp.uint8) for x in (estimates, sent))
         wrong = decided ^ true
         wrong ^= wrong >> 1  # The Gray map is linear over GF(2).
-        return wrong - (wrong >> 1) - (wrong >> 2)  # The number of ones in three bits.
+        return wrong - (wrong >> 1) - (wrong >> 2) - (wrong >> 3)  # The ones in four bits.
 
 
 CONSTELLATIONS = {
@@ -100,5 +100,6 @@ CONSTELLATIONS = {
         Constellation("qpsk", 2, 2),
         Constellation("16qam", 4, 2),
         Constellation("64qam", 8, 2),
+        Constellation("256qam", 16, 2),
     )
 }

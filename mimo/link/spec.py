@@ -77,9 +77,9 @@ class Link:
     pilots: int = 0
 
     def __post_init__(self) -> None:
-        for name, count, limit in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
-            if not 1 <= count <= limit:
-                raise SpecError(f"{name}={count} is out of range: use 1 to {limit} antennas.")
+        for name, count, most in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
+            if not 1 <= count <= most:
+                raise SpecError(f"{name}={count} is out of range: use 1 to {most} antennas.")
         if self.modulation not in CONSTELLATIONS:
             raise SpecError(
                 f"Unknown modulation '{self.modulation}'. Use one of {', '.join(CONSTELLATIONS)}."
@@ -111,6 +111,11 @@ class Link:
                 )
         if self.doppler and self.fading == "fast":
             raise SpecError("--doppler and --fading fast both say how H changes. Drop one.")
+        if self.doppler and not self.model.can_drift:
+            raise SpecError(
+                f"--doppler has no meaning on the channel '{self.channel}'. "
+                "Drop it, or use Rayleigh, Rician or Nakagami fading."
+            )
         if self.pilots and self.csi_error:
             raise SpecError("--pilots and --csi-error both set the estimation error. Drop one.")
         if self.pilots and self.pilots < self.tx:
@@ -124,9 +129,14 @@ class Link:
         return parse_model(self.channel)
 
     @property
+    def is_iid_gaussian(self) -> bool:
+        """Whether each single H has independent Gaussian entries of mean zero."""
+        return self.model.is_iid_gaussian and not (self.tx_correlation or self.rx_correlation)
+
+    @property
     def is_triangular(self) -> bool:
         """Whether detectors get H as its triangular factor, by Bartlett's decomposition."""
-        return self.model.is_iid_gaussian
+        return self.is_iid_gaussian
 
     @property
     def has_convex_decisions(self) -> bool:
@@ -141,21 +151,28 @@ class Link:
         return not (self.csi_error or self.pilots)
 
     def estimation_error(self, snr: Any) -> Any:
-        """Return e at an SNR, given as a ratio: a number, an array or a tensor.
+        """Return e at a stated SNR, given as a ratio: a number, an array or a tensor.
 
         The receiver has (1 - e)(H + W), where W is white with variance e / (1 - e). On Rayleigh
         fading that is the LMMSE estimate, and e the variance of its error.
         """
-        return 1 / (1 + self.pilots * snr / self.tx) if self.pilots else self.csi_error
+        if not self.pilots:
+            return self.csi_error
+        received = snr * (self.tx / self.rx if self.detnet else self.gain)
+        return 1 / (1 + self.pilots * received / self.tx)
 
     @property
     def has_gamma_fade(self) -> bool:
         """Whether a frame fails exactly when a Gamma-distributed |H|^2 is under a threshold."""
-        return self.model.is_iid_gaussian and self.has_convex_decisions and not self.varies_in_frame
+        return self.is_iid_gaussian and self.has_convex_decisions and not self.varies_in_frame
 
     @property
     def varies_in_frame(self) -> bool:
-        return self.fading != "quasi-static" or self.doppler > 0
+        return self.fading != "quasi-static" or self.doppler > 0 or self.model.has_subcarriers
+
+    def distinct_channels(self, uses: int) -> int:
+        """Return how many H a frame of that many channel uses has: one, or one for each use."""
+        return uses if self.varies_in_frame else 1
 
     @property
     def parts(self) -> int:
@@ -247,7 +264,9 @@ class Link:
         return {name: getattr(self, name) for name in names}
 
     def with_flags(self, **given: Any) -> "Link":
-        """Change an i.i.d. link as flags do. A correlation implies the Kronecker model."""
+        """Change an i.i.d. link as flags do. A correlation alone implies the Kronecker model."""
+        if str(given.get("channel")).lower() == "rayleigh":
+            del given["channel"]
         correlations = [given[name] for name in given if name.endswith("_correlation")]
         channel = given.setdefault("channel", "kronecker" if correlations else self.channel)
         if channel == "fixed":

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class Kronecker(ChannelModel):
     name = "kronecker"
     correlations = ("tx_correlation", "rx_correlation")
+    can_drift = True
 
     def receive_basis(self, link: "Link") -> NDArray[Any] | None:
         return receive_modes(link.rx_correlation, link.rx)[1] if link.rx_correlation else None

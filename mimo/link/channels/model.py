@@ -23,14 +23,19 @@ class ChannelModel(ABC):
 
     Attributes:
         correlations: Those of the link's correlations that it uses.
-        is_iid_gaussian: Whether the entries of H are independent and Gaussian with mean zero. Two
-            shortcuts rest on it: see `Link.is_triangular` and `Link.has_gamma_fade`.
+        is_iid_gaussian: Whether the entries of H are independent and Gaussian with mean zero,
+            before any correlation. Ask `Link.is_iid_gaussian`, which allows for that.
+        can_drift: Whether H is a continuous function of a stream's Gaussian values, and of nothing
+            else. Such an H drifts under Doppler when they do.
+        has_subcarriers: Whether the channel uses of a frame are subcarriers, on which H differs.
         omits_rows: Whether it draws only the first tx rows of H, since the others are zero.
     """
 
     name: ClassVar[str]
     correlations: ClassVar[tuple[str, ...]] = ()
     is_iid_gaussian: ClassVar[bool] = False
+    can_drift: ClassVar[bool] = False
+    has_subcarriers: ClassVar[bool] = False
     omits_rows: ClassVar[bool] = False
 
     @property

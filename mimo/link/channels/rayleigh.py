@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 class Rayleigh(ChannelModel):
     name = "iid"
     is_iid_gaussian = True
+    can_drift = True
 
     def sampler(self, link: "Link", rms: float, place: Place) -> DrawChannel:
         deviation = rms / math.sqrt(link.parts)

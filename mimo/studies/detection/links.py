@@ -1,30 +1,28 @@
 """From the LINK flags of `mimo detect` and `mimo detnet train` to a `Link`."""
 
 import os
+import re
 from dataclasses import replace
 from typing import Any, Unpack
-
-from typing_extensions import TypedDict
 
 from mimo.errors import SpecError
 from mimo.link.channels.channel_set import Normalize
 from mimo.link.spec import NAMED_LINKS, Link
+from mimo.studies.channel_flags import ChannelFlags, given_flags
 from mimo.studies.detection.channel_files import read_channels
 
 DEFAULT_LINK = Link(4, 4, "qpsk")
+_KNOWLEDGE: dict[str, Any] = {"csi_error": 0.0, "pilots": 0}
 
 
-class LinkFlags(TypedDict, total=False):
+class LinkFlags(ChannelFlags, total=False):
     """The flags that describe a link. None stands for a flag that was not given.
 
     Args:
         link: A named link: detnet or detnet-fixed (30x60, real BPSK, the papers' SNR convention).
         tx: Transmit antennas, one stream each. Default 4.
         rx: Receive antennas. Default 4.
-        modulation: bpsk, qpsk (default), 16qam or 64qam.
-        channel: iid (Rayleigh, the default), kronecker (implied by a correlation) or fixed.
-        tx_correlation: r in the correlation r^|i-j| between transmit antennas.
-        rx_correlation: The same between receive antennas.
+        modulation: bpsk, qpsk (default), 16qam, 64qam or 256qam.
         channels: Your own channel matrices: a NumPy, MATLAB, HDF5, torch or CSV file.
         axes: The order of the file's axes, such as batch,rx,tx or rx,tx,batch. An axis
             named path or tap is summed.
@@ -38,9 +36,6 @@ class LinkFlags(TypedDict, total=False):
     tx: int | None
     rx: int | None
     modulation: str | None
-    channel: str | None
-    tx_correlation: float | None
-    rx_correlation: float | None
     channels: Any
     axes: str | None
     normalize: Normalize | None
@@ -56,17 +51,20 @@ def resolve_link(default: Link = DEFAULT_LINK, /, **flags: Unpack[LinkFlags]) ->
         >>> str(resolve_link(tx=2, rx=8, modulation="16-QAM", rx_correlation=0.5))
         '2x8 16qam, kronecker(0, 0.5)'
     """
-    given: dict[str, Any] = {
-        name: value
-        for name, value in flags.items()
-        if name in LinkFlags.__annotations__ and value is not None
-    }
+    given = given_flags(LinkFlags, flags)
+    knowledge = {name: given.pop(name) for name in _KNOWLEDGE if name in given}
+    link = _transmission(default, given)
+    return replace(link, **(_KNOWLEDGE | knowledge)) if knowledge else link
+
+
+def _transmission(default: Link, given: dict[str, Any]) -> Link:
+    """Return the link of all flags but those for the receiver's knowledge, which suit any link."""
     if not given:
         return _with_matrices(default)
     if "modulation" in given:
         spelling = given["modulation"].lower().replace("-", "").replace("_", "")
-        aliases = {"4qam": "qpsk", "qam4": "qpsk", "qam16": "16qam", "qam64": "64qam"}
-        given["modulation"] = aliases.get(spelling, spelling)
+        spelling = re.sub(r"^qam(\d+)$", r"\1qam", spelling)
+        given["modulation"] = "qpsk" if spelling == "4qam" else spelling
     if "link" in given:
         return _named(given.pop("link"), given)
     if "channels" in given:
@@ -84,6 +82,8 @@ def _named(name: object, given: dict[str, Any]) -> Link:
         )
     if link.length > 1:
         raise SpecError(f"A detector's frame is one channel use, but the link has {link.length}.")
+    if link.doppler:
+        raise SpecError("A detector's frame is one channel use, so Doppler has no meaning for it.")
     resizable = ("modulation",) if link.channels else ("tx", "rx", "modulation")
     _refuse(given, tuple(given.keys() - resizable), f"with --link {name}")
     return _with_matrices(replace(link, **given))
