@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from mimo.detection import algebra
 from mimo.detection.detector import Decide, Decision, Detector
 from mimo.detection.reception import Reception, Shared, shape_of
-from mimo.kernels.arrays import Array, namespace, to_host
+from mimo.kernels.arrays import Array, to_host
 from mimo.kernels.devices import fitting
 from mimo.link.antennas import Antennas, at_antennas
-from mimo.link.sampler import GROUP, Draw, Sampler, block_size
+from mimo.link.sampler import GROUP, Draw, Sampler, Weights, block_size
 from mimo.link.spec import Link
 from mimo.stats.draws import block_rng, blocks
 
@@ -27,6 +27,7 @@ _GPU_BLOCKS = 16
 _GPU_BYTES = 8 * 16 * 4  # Free for each entry: doubles, in 16 arrays, in 4 tasks that share a card.
 
 DetectorSnr = tuple[str, float]  # A detector's key, and an SNR in dB.
+Frames = TypeVar("Frames", Draw, Antennas)
 
 
 @dataclass
@@ -117,8 +118,8 @@ class Chain:
 
     def _precision(self, snr_db: float) -> type:
         """Use single precision only where its rounding of H'H is far below the noise."""
-        link = self.link
-        strength = link.array_gain * 10 ** (snr_db / 10)
+        link, weights = self.link, Weights.at(self.link, snr_db, 1.0)
+        strength = link.array_gain * weights.channel**2 / weights.stated
         return np.float32 if link.is_triangular and 1e-3 < strength < 2e4 else np.float64
 
     def _warm_up(self, key: str, batch: _Batch, snr_db: float, precision: type) -> None:
@@ -155,9 +156,7 @@ class Chain:
             seconds = perf_counter() - started if self.link.is_triangular else 0.0
             antennas = None
             if any(detector.needs_antennas for detector in detectors):
-                antennas = at_antennas(
-                    draw, block_rng(self.seed, self.link.key, "test", block, "Q")
-                )
+                antennas = at_antennas(draw, self.seed, block)
             rng = partial(block_rng, self.seed, self.link.key, "test", block, "detector")
             start, stop = part.start // unit * unit, math.ceil(part.stop / unit) * unit
             pending.append(_cut(_Batch(draw, antennas, rng, part, seconds), start, min(stop, size)))
@@ -181,26 +180,33 @@ def _receive(
     draw = batch.draw
     sent = np.zeros(draw.channel.shape[1:], precision)
     sent[:: len(sent) // len(draw.sent)] = draw.sent  # BPSK sends nothing in quadrature.
-    draw = replace(draw, channel=place(draw.channel), noise=place(draw.noise))
+    draw = _mapped(place, draw)
     signal = algebra.multiply(draw.channel, place(sent), shape_of(draw.link))
-    at_0_db, of_channel = draw.noise_at_0_db(), Shared()
+    power, channel, of_channel = draw.power(), None, Shared()
     for snr_db in sweep:
-        variance = at_0_db * 10 ** (-snr_db / 10)
-        received = signal + namespace(variance).sqrt(variance) * draw.noise
+        weights = Weights.at(draw.link, snr_db, power)
+        if channel is None or draw.link.pilots:  # Pilots give a better estimate at a higher SNR.
+            channel, of_channel = draw.estimate(weights), Shared()
         antennas = partial(batch.antennas.at, snr_db) if batch.antennas else tuple
-        arrays = draw.channel, received, variance
+        arrays = channel, *draw.received(signal, weights)
         yield (
             snr_db,
             Reception(draw.link, *arrays, of_channel, Shared(), antennas, snr_db, batch.rng),
         )
 
 
+def _mapped(function: Callable[..., Array], first: Frames, *others: Frames) -> Frames:
+    """Replace each array by `function` of it, and of the same array of any others."""
+    names = [f.name for f in fields(first) if isinstance(getattr(first, f.name), np.ndarray)]
+    arrays = {name: [getattr(each, name) for each in (first, *others)] for name in names}
+    return replace(first, **{name: function(*values) for name, values in arrays.items()})
+
+
 def _cut(batch: _Batch, start: int, stop: int) -> _Batch:
     draw, counted = batch.draw, batch.counted
-    arrays = (values[..., start:stop] for values in (draw.sent, draw.channel, draw.noise))
     return _Batch(
-        Draw(draw.link, *map(np.ascontiguousarray, arrays)),
-        batch.antennas and Antennas(*(values[start:stop] for values in batch.antennas)),
+        _mapped(lambda values: np.ascontiguousarray(values[..., start:stop]), draw),
+        batch.antennas and _mapped(lambda values: values[start:stop], batch.antennas),
         batch.rng,
         slice(counted.start - start, counted.stop - start),
         batch.factor_seconds * (stop - start) / draw.sent.shape[-1],
@@ -211,15 +217,11 @@ def _join(batches: list[_Batch]) -> _Batch:
     """Join consecutive blocks, because a GPU needs far more than one to be busy."""
     if len(batches) == 1:
         return batches[0]
-    sent, channel, noise = (
-        np.concatenate([getattr(batch.draw, name) for batch in batches], axis=-1)
-        for name in ("sent", "channel", "noise")
-    )
     antennas = [batch.antennas for batch in batches if batch.antennas]
     first, frames = batches[0].counted.start, sum(b.counted.stop - b.counted.start for b in batches)
     return _Batch(
-        Draw(batches[0].draw.link, sent, channel, noise),
-        Antennas(*map(np.concatenate, zip(*antennas, strict=True))) if antennas else None,
+        _mapped(lambda *parts: np.concatenate(parts, -1), *(batch.draw for batch in batches)),
+        _mapped(lambda *parts: np.concatenate(parts), *antennas) if antennas else None,
         batches[0].rng,
         slice(first, first + frames),
         sum(batch.factor_seconds for batch in batches),

@@ -47,10 +47,10 @@ class Reception:
     """A batch at one SNR, in the real-valued model u = Fx + sigma w of `mimo.link.sampler`.
 
     Attributes:
-        channel: F, shape (rows, columns, batch). It is upper triangular on i.i.d. links.
+        channel: F or its estimate, shape (rows, columns, batch). Upper triangular on i.i.d. links.
         received: u, shape (rows, batch).
-        noise_variance: sigma^2, shape (batch,).
-        of_channel: Products of F alone, which all SNRs share.
+        noise_variance: sigma^2, with any estimation error counted as noise, shape (batch,).
+        of_channel: Products of F alone, which SNRs share unless pilots estimate it.
         antennas: y, h and the noise variance at the antennas, for the detectors that ask.
         rng: Makes a generator that depends on the seed, the link and the block alone.
     """

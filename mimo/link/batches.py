@@ -7,12 +7,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mimo.link.sampler import Sampler
+from mimo.link.sampler import Sampler, Weights
 from mimo.link.spec import Link
 
 
 class Batch(NamedTuple):
     """Frames in the real-valued model, in float32, with n = link.dimensions.
+
+    Where the receiver estimates H, H stands for that estimate, whose error counts as noise.
 
     Attributes:
         sent: Levels +-1, +-3, ..., shape (batch, n).
@@ -66,9 +68,9 @@ class Batches:
         """Draw one frame at each of `snr_db`, shape (batch,), without waiting for the device."""
         stream = _TorchStream(len(snr_db), generator, snr_db.device)
         draw = self._sampler.draw(stream, stream, stream)
+        weights = Weights.at(draw.link, snr_db, draw.power())
         step = draw.channel.shape[1] // len(draw.sent)
-        channel = draw.channel[:, ::step].permute(2, 0, 1).contiguous()
-        sent = draw.sent.T.contiguous()
-        variance = draw.noise_at_0_db() * 10 ** (snr_db / -10)
-        received = (channel * sent[:, None]).sum(2) + variance.sqrt()[:, None] * draw.noise.T
-        return Batch(sent, channel.mT @ channel, (channel * received[..., None]).sum(1), variance)
+        received, variance = draw.received((draw.channel[:, ::step] * draw.sent).sum(1), weights)
+        channel = draw.estimate(weights)[:, ::step].permute(2, 0, 1).contiguous()
+        matched = (channel * received.T[..., None]).sum(1)
+        return Batch(draw.sent.T.contiguous(), channel.mT @ channel, matched, variance)

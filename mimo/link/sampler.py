@@ -7,10 +7,17 @@ so unknowns 2k and 2k + 1 belong to antenna k. F is scaled so that diag(F'F) ave
 A receiver needs only F'F and F'u. So on i.i.d. channels F is not H but the triangular factor of
 H = QR, drawn directly by Bartlett's decomposition: its entries are independent, Gaussian above
 the diagonal, with r_kk^2 chi-square of rx - k (complex) degrees of freedom.
+
+A receiver that estimates H gets its estimate in place of F. On i.i.d. channels the estimate is
+itself i.i.d. Gaussian, and independent of its error E = H - estimate. So the factor that is drawn
+is the estimate's, and Ex, which given x is white and Gaussian, joins the noise. On other channels
+the error is drawn entry by entry.
 """
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +29,36 @@ from mimo.stats.draws import Stream, block_key
 GROUP = 32  # Blocks hold whole groups of this many frames, which suits the SIMD kernels.
 
 
+class Weights(NamedTuple):
+    """What a draw's parts are multiplied by at one SNR. Each is a number, or one for each frame.
+
+    Attributes:
+        channel: F's weight in the receiver's estimate.
+        error: The weight of the draw's `error` in that estimate.
+        signal: The weight of Fx in u.
+        noise: The variance of the rest of u, over the noise variance at 0 dB.
+        stated: The noise variance that the receiver reckons with, in the same unit.
+    """
+
+    channel: Any
+    error: Any
+    signal: Any
+    noise: Any
+    stated: Any
+
+    @classmethod
+    def at(cls, link: Link, snr_db: Any, power: Any) -> "Weights":
+        """Return the weights for frames whose |x|^2 is `power` times the mean."""
+        thermal = 10 ** (-snr_db / 10)
+        if link.knows_channel:
+            return cls(1.0, 0.0, 1.0, thermal, thermal)
+        e = link.estimation_error(link.gain / thermal)
+        stated = thermal + e * link.gain
+        if link.is_triangular:
+            return cls((1 - e) ** 0.5, 0.0, (1 - e) ** 0.5, thermal + e * power, stated)
+        return cls(1 - e, (e * (1 - e)) ** 0.5, 1.0, thermal, stated)
+
+
 @dataclass(frozen=True)
 class Draw:
     """A batch of frames, before an SNR is chosen.
@@ -30,15 +67,39 @@ class Draw:
         sent: x, shape (link.dimensions, batch).
         channel: F, shape (rows, columns, batch). BPSK on a complex channel uses the even columns.
         noise: w, shape (rows, batch).
+        error: An i.i.d. Gaussian matrix of F's shape and power, if the estimate of F needs one.
     """
 
     link: Link
     sent: Array
     channel: Array
     noise: Array
+    error: Array | None = None
 
+    def power(self) -> Any:
+        """Return |x|^2 over its mean, shape (batch,), where the estimation error depends on it."""
+        if self.link.knows_channel:
+            return 1.0
+        return (self.sent * self.sent).mean(0) / self.link.constellation.energy
+
+    def estimate(self, weights: Weights) -> Array:
+        """Return what the receiver takes for F."""
+        if self.link.knows_channel:
+            return self.channel
+        estimate = weights.channel * self.channel
+        if self.error is not None:
+            estimate += weights.error * self.error
+        return estimate
+
+    def received(self, signal: Array, weights: Weights) -> tuple[Array, Array]:
+        """Return u, given Fx, and the noise variance that the receiver reckons with."""
+        at_0_db = self.noise_at_0_db
+        noise = namespace(signal).sqrt(at_0_db * weights.noise) * self.noise
+        return weights.signal * signal + noise, at_0_db * weights.stated
+
+    @cached_property
     def noise_at_0_db(self) -> Array:
-        """Return sigma^2 at an SNR of 0 dB, shape (batch,)."""
+        """sigma^2 at an SNR of 0 dB, shape (batch,)."""
         xp = namespace(self.channel)
         if self.link.detnet:
             return xp.einsum("ijb,ijb->b", self.channel, self.channel) / self.link.tx
@@ -62,9 +123,20 @@ class Sampler:
     def draw(self, bits: Stream, fading: Stream, noise: Stream) -> Draw:
         """Draw a batch from three streams, which may be one and the same."""
         link, size = self.link, self.link.constellation.size
-        channel = self._factor(fading) if link.is_triangular else self._whole(fading)
+        error = None
+        if link.is_triangular:
+            channel = self._factor(fading)
+        else:
+            entries = self._entries(fading)
+            rows = len(entries) if link.knows_channel else link.rx  # An estimate omits no rows.
+            channel = _as_real(entries, rows)
+            if not link.knows_channel:
+                deviation = 1 / math.sqrt(link.parts * link.rx)
+                error = _as_real(
+                    fading.normal(rows, link.tx, link.parts, deviation=deviation), rows
+                )
         sent = like(bits.integers(size, link.dimensions), channel) * 2 - (size - 1)
-        return Draw(link, sent, channel, noise.normal(len(channel)))
+        return Draw(link, sent, channel, noise.normal(len(channel)), error)
 
     def draw_block(self, seed: int, block: int) -> Draw:
         """Draw one whole block, which depends on nothing but its number, the seed and the link."""
@@ -88,16 +160,17 @@ class Sampler:
         factor[self._diagonal, self._diagonal] = lengths[self._antenna]
         return factor
 
-    def _whole(self, stream: Stream) -> Array:
-        entries = self._entries(stream)
-        rows, tx, parts, count = entries.shape
-        channel = _zeros((parts * rows, parts * tx, count), entries)
-        channel[::parts, ::parts] = entries[:, :, 0]
-        if parts == 2:
-            channel[1::2, 1::2] = channel[::2, ::2]
-            channel[1::2, ::2] = entries[:, :, 1]
-            channel[::2, 1::2] = -channel[1::2, ::2]
-        return channel
+
+def _as_real(entries: Array, rows: int) -> Array:
+    """Turn shape (rows or fewer, tx, parts, batch) into the real-valued model."""
+    drawn, tx, parts, count = entries.shape
+    matrix = _zeros((parts * rows, parts * tx, count), entries)
+    matrix[: parts * drawn : parts, ::parts] = entries[:, :, 0]
+    if parts == 2:
+        matrix[1::2, 1::2] = matrix[::2, ::2]
+        matrix[1 : 2 * drawn : 2, ::2] = entries[:, :, 1]
+        matrix[::2, 1::2] = -matrix[1::2, ::2]
+    return matrix
 
 
 def _zeros(shape: tuple[int, ...], model: Array) -> Array:
@@ -110,6 +183,6 @@ def block_size(link: Link) -> int:
     It is an odd number of groups, since a power of two would put a matrix in a few cache sets.
     """
     # Of a reduced H, only a plug-in needs all rx rows.
-    is_reduced = link.is_triangular or link.model.omits_rows
+    is_reduced = link.is_triangular or (link.model.omits_rows and link.knows_channel)
     most = min(400_000 // link.tx**2, (800_000 if is_reduced else 200_000) // (link.tx * link.rx))
     return GROUP * max(min(most // GROUP, 125) - 1 | 1, 1)

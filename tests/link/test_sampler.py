@@ -29,7 +29,7 @@ LINKS = [
 
 def antennas(link):
     draw = Sampler(link).draw_block(0, 0)
-    return draw, at_antennas(draw, np.random.default_rng(0))
+    return draw, at_antennas(draw)
 
 
 def toeplitz(correlation, size):
@@ -125,7 +125,7 @@ def test_training_batches_have_the_law_of_evaluation(link):
     noise = batch.matched - (batch.gram @ batch.sent[..., None])[..., 0]
     scores = noise[:, 0] / (batch.noise_variance * batch.gram[:, 0, 0]).sqrt()
     assert stats.kstest(scores, stats.norm.cdf).pvalue > 1e-4
-    expected = draw.noise_at_0_db().mean() / 10**0.6
+    expected = draw.noise_at_0_db.mean() / 10**0.6
     assert batch.noise_variance.mean() == pytest.approx(expected, rel=0.05)
     assert batch.sent.unique().tolist() == list(link.constellation.levels)
 

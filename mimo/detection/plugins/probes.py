@@ -34,15 +34,16 @@ class Prober:
         self._count = min(max(SYMBOLS // link.tx, FEWEST_FRAMES), MOST_FRAMES)
         stream = BlockStream(block_key(0, link.key, stream="trial"), self._count)
         draw = Sampler(link).draw(stream, stream, stream)
-        self._frames = at_antennas(draw, np.random.default_rng(0))
-        sent = draw.sent.T.astype(np.float64) / link.constellation.amplitude
-        self._sent = sent[:, ::2] + 1j * sent[:, 1::2] if link.dimensions > link.tx else sent
+        self._frames = at_antennas(draw)
+        self._sent = self._frames.sent
         self._outputs: dict[float, Outputs] = {}
 
     def estimate(self, snr_db: float, frames: slice, noise_gain: Any = 1.0) -> NDArray[Any]:
         """Its estimates of some frames, with their noise multiplied by `noise_gain`."""
         y, h, variance = (values[frames] for values in self._frames.at(snr_db))
-        signal = self._frames.signal[frames]
+        signal = (h @ self._sent[frames, :, None])[..., 0]
+        if not np.any(noise_gain):  # Nor is there estimation error, which would bias it at any SNR.
+            variance = self._frames.noise_variance[frames] * 10 ** (-snr_db / 10)
         rng = block_rng(0, self.built.link.key, stream="probe")
         return self.built(signal + noise_gain * (y - signal), h, variance, snr_db, rng)
 
@@ -59,8 +60,8 @@ class Prober:
             rest = slice(quarter, self._count)
             usual = require_finite(self.estimate(snr_db, slice(quarter)))
             # This much noise carries one matched-filter output in six across a boundary.
-            energy = np.sum(np.abs(self._frames.h[rest]) ** 2, axis=1).mean(axis=1)
-            variance = self._frames.noise_variance[rest] * 10 ** (-snr_db / 10)
+            _, h, variance = (values[rest] for values in self._frames.at(snr_db))
+            energy = np.sum(np.abs(h) ** 2, axis=1).mean(axis=1)
             gain = np.sqrt(energy * self.built.link.parts / variance) / alphabet.amplitude
             noisy = self._attempt(snr_db, rest, np.maximum(gain, 1)[:, None])
             both = np.concatenate([usual, noisy])
