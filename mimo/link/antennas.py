@@ -88,7 +88,7 @@ def at_antennas(draw: Draw, seed: int = 0, block: int = 0) -> Antennas:
     return Antennas(link, symbols, h, _apply(h, symbols), noise, stated, error)
 
 
-def _scaled(values: NDArray[Any], factor: Any) -> NDArray[Any]:
+def _scaled(values: NDArray[Any], factor: Any) -> Any:
     """Multiply by one number, or by one for each frame."""
     return values * np.reshape(factor, (-1,) + (1,) * (values.ndim - 1))
 

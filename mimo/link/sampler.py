@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mimo.errors import SpecError
 from mimo.kernels.arrays import Array, like, namespace
 from mimo.link.channels.model import Place
 from mimo.link.spec import Link
@@ -52,7 +53,7 @@ class Weights(NamedTuple):
         thermal = 10 ** (-snr_db / 10)
         if link.knows_channel:
             return cls(1.0, 0.0, 1.0, thermal, thermal)
-        e = link.estimation_error(link.gain / thermal)
+        e = link.estimation_error(1 / thermal)
         stated = thermal + e * link.gain
         if link.is_triangular:
             return cls((1 - e) ** 0.5, 0.0, (1 - e) ** 0.5, thermal + e * power, stated)
@@ -111,6 +112,11 @@ class Sampler:
 
     def __init__(self, link: Link, place: Place = np.asarray) -> None:
         self.link, parts = link, link.parts
+        if link.detnet and not link.knows_channel:
+            raise SpecError(
+                "--csi-error and --pilots have no meaning on the DetNet links, whose noise is "
+                "scaled by the true H. Drop --link, and give --tx, --rx and --modulation."
+            )
         if link.is_triangular:
             rank = min(link.tx, link.rx)
             self._above = [place(parts * i) for i in np.triu_indices(rank, 1, link.tx)]

@@ -11,6 +11,7 @@ from scipy import stats
 import mimo
 from mimo.detection.chain import Chain
 from mimo.detection.classical.baselines import BASELINES
+from mimo.errors import SpecError
 from mimo.link.batches import Batches
 from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.spec import Link
@@ -133,3 +134,8 @@ def test_a_biased_plugin_is_not_taken_for_one_of_another_scale():
         for each in (link, replace(link, csi_error=0))
     )
     assert poor > 0.1 > exact
+
+
+def test_the_detnet_links_refuse_an_estimate():
+    with pytest.raises(SpecError, match="DetNet links"):
+        Batches(Link(2, 4, "bpsk", detnet=True, csi_error=0.1))
