@@ -8,12 +8,13 @@ correlation is the Gauss-Chebyshev quadrature of J0, and it is exact to 1e-6 ove
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mimo.kernels.lanes import WIDTH, Floats, allocate
+from mimo.link.blending import blend
 from mimo.stats.streams import FrameStream, in_lanes
 
 # Turns weights of shape (groups, K, values, WIDTH) into its second argument, with uses for K.
@@ -21,8 +22,9 @@ Synthesis = Callable[[Floats, Floats], None]
 
 # A frame's first values must not depend on how long a code's tail is, so K allows for any tail.
 LONGEST_TAIL = 32
-_MOST_SUMMED = 256  # With more frequencies than this, an FFT is faster than their plain sum.
-_REACH = 6  # Grid points on each side of a frequency. It makes the FFT's result good to 1e-5.
+_MOST_SUMMED = 128  # With more frequencies than this, an FFT is faster than their plain sum.
+_REACH = 6  # The neighbours on each side that spreading and interpolation use.
+_FASTEST_INTERPOLATED = 0.1  # In cycles a sample. Up to here, that reach is good to 1e-6.
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class ClarkeStream:
     uses: int
 
     def normal(self, *shape: int, deviation: float = 1.0) -> Floats:
+        if self.uses > self.length + LONGEST_TAIL:
+            raise ValueError(f"{self.uses} channel uses are too many for a frame of {self.length}.")
         count, synthesise = _plan(self.doppler, self.length + LONGEST_TAIL)
         weights = self.streams(count).normal(math.prod(shape), deviation=deviation / count**0.5)
         values = allocate(weights.shape[1], self.uses, len(weights))
@@ -54,30 +58,27 @@ def _plan(doppler: float, span: int) -> tuple[int, Synthesis]:
     angle = 2 * math.pi * doppler * span
     count = 2 * math.ceil((angle + 5.5 * angle ** (1 / 3) + 3) / 4)
     frequencies = 2 * math.pi * doppler * np.cos(math.pi * (np.arange(count) + 0.5) / count)
-    times = np.arange(span) - span // 2
-    return count, (_summed if count <= _MOST_SUMMED else _transformed)(frequencies, times)
+    if count <= _MOST_SUMMED:
+        return count, _summed(frequencies, span)
+    step = min(int(_FASTEST_INTERPOLATED / doppler), 64)
+    if step < 2:
+        return count, _transformed(frequencies, span)
+    return count, _interpolated(_transformed(frequencies * step, span // step + 2 * _REACH), step)
 
 
-def _summed(frequencies: NDArray[np.float64], times: NDArray[np.int64]) -> Synthesis:
-    angles = np.outer(times, frequencies)
-    waves = (np.cos(angles) + np.sin(angles)).astype(np.float32)
-
-    def synthesise(weights: Floats, values: Floats) -> None:
-        groups, uses = values.shape[:2]
-        columns = weights.reshape(groups, len(frequencies), -1)
-        np.matmul(waves[:uses], columns, out=values.reshape(groups, uses, -1))
-
-    return synthesise
+def _summed(frequencies: NDArray[np.float64], span: int) -> Synthesis:
+    angles = np.outer(np.arange(span), frequencies)
+    return partial(blend, (np.cos(angles) + np.sin(angles)).astype(np.float32))
 
 
-def _transformed(frequencies: NDArray[np.float64], times: NDArray[np.int64]) -> Synthesis:
+def _transformed(frequencies: NDArray[np.float64], span: int) -> Synthesis:
     """Find the same sum by the non-uniform FFT of Dutt and Rokhlin (1993).
 
     Each weight is spread over a regular grid by a Gaussian bell, whose transform is divided out.
     """
     from scipy import fft, sparse
 
-    size = fft.next_fast_len(2 * len(times), real=True)
+    size, times = fft.next_fast_len(2 * span, real=True), np.arange(span) - span // 2
     variance = 2 * _REACH / (3 * math.pi)
     centres = frequencies[:, None] * size / (2 * math.pi)
     points = np.floor(centres).astype(int) + np.arange(1 - _REACH, 1 + _REACH)
@@ -92,5 +93,21 @@ def _transformed(frequencies: NDArray[np.float64], times: NDArray[np.int64]) -> 
         for group, value in np.ndindex(groups, count):
             sums = fft.rfft(spread @ weights[group, :, value], axis=0)
             values[group, :, value] = (sums[abs(times[:uses])] * gains[:uses]).real
+
+    return synthesise
+
+
+def _interpolated(coarse: Synthesis, step: int) -> Synthesis:
+    """Sum only at every `step`-th use, and fill in the others by Lagrange's polynomials."""
+    nodes = np.arange(1 - _REACH, 1 + _REACH)
+    gaps = np.arange(step)[:, None] / step - nodes
+    polynomials = [(gaps[:, nodes != n] / (n - nodes[nodes != n])).prod(axis=1) for n in nodes]
+    shares = np.stack(polynomials, axis=1, dtype=np.float32)
+
+    def synthesise(weights: Floats, values: Floats) -> None:
+        groups, uses, count, _ = values.shape
+        samples = allocate(groups, uses // step + len(nodes), count)
+        coarse(weights, samples)
+        blend(shares, samples, values)
 
     return synthesise

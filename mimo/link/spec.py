@@ -41,8 +41,10 @@ class Link:
     """The link y = Hx + n, and what the receiver knows of H. It knows the noise variance.
 
     Attributes:
-        channel: "iid" Rayleigh; "kronecker", with correlations r^|i-j| at each end; "fixed", one
-            H with (H'H)ij proportional to tx_correlation^|i-j|; or "file", drawn from `channels`.
+        channel: A model of `channels/`, with any settings: "iid" Rayleigh; "kronecker", which adds
+            correlations r^|i-j| at each end; "rician:k=3"; "nakagami:m=2"; "tdl-a" to "tdl-e";
+            "cdl-a" to "cdl-e"; "fixed", one H with (H'H)ij proportional to tx_correlation^|i-j|;
+            or "file", drawn from `channels`.
         detnet: The DetNet papers' model: H and n are real, and each draw's noise variance is
             trace(H'H) / (tx snr).
         part: Which of `channels` are drawn.
@@ -96,6 +98,8 @@ class Link:
         object.__setattr__(self, "channel", self.model.key)
         if (self.channel == "file") != (self.channels is not None):
             raise SpecError("The channel 'file' and a set of channels go together: give both.")
+        if self.detnet and not self.model.can_be_real:
+            raise SpecError(f"The DetNet links are real, but the channel '{self.channel}' is not.")
         self.model.check(self)
         for name, limit in _FRACTIONS.items():
             value = float(getattr(self, name))
@@ -115,6 +119,11 @@ class Link:
             raise SpecError(
                 f"--doppler has no meaning on the channel '{self.channel}'. "
                 "Drop it, or use Rayleigh, Rician or Nakagami fading."
+            )
+        if self.detnet and not self.knows_channel:
+            raise SpecError(
+                "The DetNet links set the noise from the true H, so they have no estimation error. "
+                "Describe another link with --tx, --rx and --modulation."
             )
         if self.pilots and self.csi_error:
             raise SpecError("--pilots and --csi-error both set the estimation error. Drop one.")
@@ -158,13 +167,22 @@ class Link:
         """
         if not self.pilots:
             return self.csi_error
-        received = snr * (self.tx / self.rx if self.detnet else self.gain)
-        return 1 / (1 + self.pilots * received / self.tx)
+        return 1 / (1 + self.pilots * snr * self.gain / self.tx)
 
     @property
     def has_gamma_fade(self) -> bool:
         """Whether a frame fails exactly when a Gamma-distributed |H|^2 is under a threshold."""
         return self.is_iid_gaussian and self.has_convex_decisions and not self.varies_in_frame
+
+    @property
+    def has_rayleigh_outage(self) -> bool:
+        """Whether `outage_probability` is this link's: one known, i.i.d. Rayleigh H a frame."""
+        return self.has_gamma_fade
+
+    @property
+    def has_independent_rayleigh_uses(self) -> bool:
+        """Whether each channel use has its own i.i.d. Rayleigh H, which the receiver knows."""
+        return self.is_iid_gaussian and self.knows_channel and self.fading == "fast"
 
     @property
     def varies_in_frame(self) -> bool:

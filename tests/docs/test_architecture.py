@@ -45,7 +45,7 @@ def test_the_channel_model_serves_detectors_training_and_codes(new_file, monkeyp
     rows = mimo.detect(["zf", model], snr=0, frames=20_000, gpu=False, backend="inline")
     for row in rows:
         assert stats.binomtest(row["bit_errors"], 20_000, stats.norm.sf(2)).pvalue > 1e-4
-    assert set(mimo.load().channel) == {"unfaded:power=2.0"}
+    assert set(mimo.load().channel) == {"unfaded:power=2"}
 
     plain = mimo.Link(1, 1, channel="unfaded:power=2", length=10)
     wrong = count_errors([parse_code("[1]", 2)], plain, [0], range(2000))[0, 0, 1]

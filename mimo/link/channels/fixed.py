@@ -21,6 +21,13 @@ class Fixed(ChannelModel):
     name = "fixed"
     correlations = ("tx_correlation",)
     omits_rows = True
+    can_be_real = True
+
+    def __str__(self) -> str:
+        return "a fixed channel"
+
+    def label(self, link: "Link") -> str:
+        return f"{self.name}({link.tx_correlation:g})"
 
     def check(self, link: "Link") -> None:
         if link.rx < link.tx:

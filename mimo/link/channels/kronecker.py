@@ -18,12 +18,19 @@ from mimo.stats.draws import Stream
 if TYPE_CHECKING:
     from mimo.link.spec import Link
 
+BOTH_ENDS = ("tx_correlation", "rx_correlation")
+
 
 @dataclass(frozen=True)
 class Kronecker(ChannelModel):
     name = "kronecker"
-    correlations = ("tx_correlation", "rx_correlation")
+    correlations = BOTH_ENDS
+    is_symmetric = True
     can_drift = True
+    can_be_real = True
+
+    def __str__(self) -> str:
+        return "Rayleigh fading"
 
     def receive_basis(self, link: "Link") -> NDArray[Any] | None:
         return receive_modes(link.rx_correlation, link.rx)[1] if link.rx_correlation else None
@@ -38,6 +45,19 @@ class Kronecker(ChannelModel):
             return (tx_root @ (rx_gains * white.reshape(link.rx, link.tx, -1))).reshape(white.shape)
 
         return draw
+
+
+def correlate(h: Array, link: "Link") -> Array:
+    """Give independent entries, shape (rx, tx, ...), the link's correlations, in place.
+
+    Along each axis, this recursion is the product with `correlation_root`.
+    """
+    for correlation, lines in (link.rx_correlation, h), (link.tx_correlation, h.swapaxes(0, 1)):
+        if correlation:
+            lines[1:] *= math.sqrt(1 - correlation**2)
+            for i in range(1, len(lines)):
+                lines[i] += correlation * lines[i - 1]
+    return h
 
 
 def correlation_root(correlation: float, size: int) -> NDArray[np.float64]:

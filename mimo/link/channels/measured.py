@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Measured(ChannelModel):
     name = "file"
+    can_be_real = True
+
+    def __str__(self) -> str:
+        return "channels from a file"
 
     def label(self, link: "Link") -> str:
         return link.channels.name(link.part) if link.channels else self.name

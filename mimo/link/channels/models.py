@@ -3,14 +3,21 @@
 from functools import cache
 
 from mimo.errors import SpecError
+from mimo.link.channels.cdl import CDL_MODELS
 from mimo.link.channels.fixed import Fixed
 from mimo.link.channels.kronecker import Kronecker
 from mimo.link.channels.measured import Measured
 from mimo.link.channels.model import ChannelModel
+from mimo.link.channels.nakagami import Nakagami
 from mimo.link.channels.rayleigh import Rayleigh
+from mimo.link.channels.rician import Rician
+from mimo.link.channels.tdl import TDL_MODELS
 from mimo.settings import with_settings
 
-MODELS = {model.name: model for model in (Rayleigh, Kronecker, Fixed, Measured)}
+MODELS: dict[str, type[ChannelModel]] = {
+    model.name: model
+    for model in (Rayleigh, Kronecker, Fixed, Measured, Rician, Nakagami, *TDL_MODELS, *CDL_MODELS)
+}
 
 
 @cache

@@ -1,0 +1,33 @@
+"""Each channel use's value as a weighted sum of a frame's own values.
+
+A BLAS would round a frame differently according to its place in a batch, and counts would then
+depend on how the work is shared out.
+"""
+
+from mimo.kernels.jit import kernel
+from mimo.kernels.lanes import Floats, load, splat, store
+
+
+@kernel
+def blend(weights: Floats, terms: Floats, sums: Floats) -> None:
+    """Fill `sums` with the product of `weights` and `terms`.
+
+    When the rows of weights run out, they start again one term later, as an interpolator's do.
+
+    Args:
+        weights: Shape (rows, some terms).
+        terms: Shape (groups, terms, values, WIDTH).
+        sums: Shape (groups, uses, values, WIDTH).
+    """
+    groups, uses, values, _ = sums.shape
+    for group in range(groups):
+        for use in range(uses):
+            start, row = divmod(use, len(weights))
+            for value in range(0, values, 2):  # Two sums at once hide an addition's latency.
+                other = min(value + 1, values - 1)
+                first = second = splat(0.0)
+                for term in range(weights.shape[1]):
+                    first += weights[row, term] * load(terms, (group, start + term, value))
+                    second += weights[row, term] * load(terms, (group, start + term, other))
+                store(sums, (group, use, value), first)
+                store(sums, (group, use, other), second)
