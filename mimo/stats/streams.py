@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, groups_of
-from mimo.stats.generator import box_muller, fill
+from mimo.stats.generator import fill, fill_normal
 
 
 class BlockStream:
@@ -36,13 +36,18 @@ class BlockStream:
         return values
 
     def _normal(self, count: int, deviation: float) -> Floats:
-        return _to_normal(self._words(2 * WIDTH * groups_of(-(-count // 2))), deviation)[:count]
+        values = allocate(1, groups_of(-(-count // 2)), 2)
+        fill_normal(self._key, self._fresh_lanes(), _rms(deviation), values)
+        return values.reshape(-1)[:count]
 
     def _words(self, count: int) -> Words:
         words = allocate(1, groups_of(count), dtype=np.int32)
-        fill(self._key, self._lanes_used, words)
-        self._lanes_used += WIDTH
+        fill(self._key, self._fresh_lanes(), words)
         return words.reshape(-1)[:count]
+
+    def _fresh_lanes(self) -> int:
+        self._lanes_used += WIDTH
+        return self._lanes_used - WIDTH
 
 
 class FrameStream:
@@ -58,17 +63,18 @@ class FrameStream:
     def words(self, *shape: int) -> Words:
         """Draw uniform 32-bit words, laid out for kernels: shape (groups, uses, *shape, WIDTH)."""
         words = allocate(groups_of(len(self._trials)), self._uses, *shape, dtype=np.int32)
-        fill(self._key, self._trials.start, words.reshape(len(words), -1, WIDTH))
-        self._key = np.roll(self._key, 1) + np.uint64(1)  # The next call gets other values.
+        fill(self._fresh_key(), self._trials.start, words.reshape(len(words), -1, WIDTH))
         return words
 
     def uniform(self, *shape: int) -> NDArray[np.float64]:
         return _batch_last((self.words(*shape) + (2**31 + 0.5)) / 2**32)
 
     def normal(self, *shape: int, deviation: float = 1.0) -> Floats:
-        size = math.prod(shape)
-        values = _to_normal(self.words(size + size % 2), deviation)[:, :, :size]
-        return _batch_last(values.reshape(*values.shape[:2], *shape, WIDTH))
+        size, groups = math.prod(shape), groups_of(len(self._trials))
+        values = allocate(groups, self._uses, size + size % 2)
+        pairs = values.reshape(groups, -1, 2, WIDTH)
+        fill_normal(self._fresh_key(), self._trials.start, _rms(deviation), pairs)
+        return _batch_last(values[:, :, :size].reshape(groups, self._uses, *shape, WIDTH))
 
     def integers(self, stop: int, *shape: int) -> NDArray[Any]:
         high, low = np.moveaxis(self.words(2, *shape).view(np.uint32).astype(np.uint64), 2, 0)
@@ -79,22 +85,23 @@ class FrameStream:
 
         return np.asarray(gammaincinv(orders[:, None, None, None], self.uniform(len(orders))))
 
+    def _fresh_key(self) -> NDArray[np.uint64]:
+        key, self._key = self._key, self._key.take((3, 0, 1, 2)) + np.uint64(1)
+        return key
+
 
 def in_lanes(values: NDArray[Any]) -> Floats:
     """Lay a `FrameStream`'s values out as kernels read them. Untouched values are not copied."""
-    return np.ascontiguousarray(np.moveaxis(values, (-3, -2), (0, 1)), np.float32)
+    return np.ascontiguousarray(values.transpose(-3, -2, *range(values.ndim - 3), -1), np.float32)
 
 
 def _batch_last(values: NDArray[Any]) -> NDArray[Any]:
-    return np.moveaxis(values, (0, 1), (-3, -2))
+    return values.transpose(*range(2, values.ndim - 1), 0, 1, -1)
 
 
-def _to_normal(words: Words, deviation: float) -> Floats:
-    box_muller(words.reshape(-1, 2, WIDTH))
-    values = words.view(np.float32)
-    if (factor := np.float32(deviation * math.sqrt(2))) != 1:
-        values *= factor
-    return values
+def _rms(deviation: float) -> np.float32:
+    """Return that of a complex value whose parts have this deviation."""
+    return np.float32(deviation * math.sqrt(2))
 
 
 @kernel

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, load, splat, store, where
+from mimo.kernels.scratch import scratch
 from mimo.sttc.code import Code
 from mimo.sttc.trellis import phasors
 
@@ -80,7 +81,7 @@ def _transmit(
 ) -> None:
     groups, steps, rx = signal.shape[0], signal.shape[1], signal.shape[2]
     tx, psk = channel.shape[3], constellation.shape[0]
-    sent = np.empty((tx, 2, WIDTH), np.float32)
+    sent = scratch((tx, 2), np.float32)
     for group in range(groups):
         history = splat(0)
         for step in range(steps):

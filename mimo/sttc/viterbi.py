@@ -9,6 +9,7 @@ when x has thousands, so their tables stay in cache, and fast fading can afford 
 """
 
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from mimo.kernels.lanes import (
     store,
     where,
 )
+from mimo.kernels.scratch import scratch
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import words_of
 from mimo.sttc.trellis import build_trellis, phasors
@@ -37,9 +39,9 @@ _RENORMALISE_EVERY = 32  # Steps. Path metrics grow, and float32 would stop reso
 
 
 class _Tables(NamedTuple):
-    halves: Floats  # What each half sends, first halves first: shape (halves, tx, 2).
-    starts: Indices  # Labels starts[a] to starts[a + 1] have first half a.
-    partners: Indices  # The second half of each label.
+    halves: Floats  # What each half sends, first halves first: shape (tx, halves, 2).
+    firsts: int  # How many first halves there are.
+    twins: Indices  # Labels 2k and 2k + 1 share a first half. Row k has it, then their second ones.
     branches: Indices  # (previous state, label): (data or tail, states, psk, 2), flattened.
     memories: tuple[int, ...]  # Of each input bit, least significant first.
 
@@ -68,36 +70,49 @@ def viterbi(
     return decided
 
 
+def branch_labels(code: Code) -> tuple[NDArray[np.intp], list[tuple[int, ...]]]:
+    """Return each branch's label, shape (states, psk), and what each label sends.
+
+    Labels come in twins that share a first half. An odd one out is its own twin.
+    """
+    outputs = list(map(tuple, build_trellis(code).output.reshape(-1, code.tx).tolist()))
+    sent: list[tuple[int, ...]] = []
+    for _, sharing in groupby(sorted(set(outputs)), lambda output: output[: code.tx // 2]):
+        sent += sharing
+        sent += sent[-1:] * (len(sent) % 2)
+    labels = {output: label for label, output in enumerate(sent)}
+    return np.array([labels[output] for output in outputs]).reshape(-1, code.psk), sent
+
+
 @lru_cache(maxsize=1024)
 def decoder_tables(code: Code) -> _Tables:
     """Arrange the trellis by the branches into each state, and their outputs by halves."""
     trellis, split = build_trellis(code), code.tx // 2
-    outputs = list(map(tuple, trellis.output.reshape(-1, code.tx).tolist()))
-    labels = {output: label for label, output in enumerate(sorted(set(outputs)))}
-    firsts = [output[:split] for output in labels]
-    seconds = {half: i for i, half in enumerate(sorted({output[split:] for output in labels}))}
-    distinct = sorted(set(firsts))
-    indices = np.zeros((len(distinct) + len(seconds), code.tx), int)
-    indices[: len(distinct), :split], indices[len(distinct) :, split:] = distinct, list(seconds)
+    labels, sent = branch_labels(code)
+    firsts, first = np.unique([output[:split] for output in sent], axis=0, return_inverse=True)
+    seconds, second = np.unique([output[split:] for output in sent], axis=0, return_inverse=True)
+    indices = np.zeros((len(firsts) + len(seconds), code.tx), int)
+    indices[: len(firsts), :split], indices[len(firsts) :, split:] = firsts, seconds
 
     # A branch into a state is named by its choice: the bits that fall out of the registers.
-    state, symbol = np.divmod(np.arange(len(outputs)), code.psk)
+    state, symbol = np.divmod(np.arange(labels.size), code.psk)
     choice, offset = 0 * state, 0
     for bit, memory in enumerate(reversed(code.memories)):
         choice |= ((state >> offset if memory else symbol >> bit) & 1) << bit
         offset += memory
-    label = np.array([labels[output] for output in outputs])
     branches = np.empty((2, code.states, code.psk, 2), np.uint32)
     into = trellis.next_state.ravel()
     branches[:, into, choice, 0] = state
     # Ending in state zero does not force a bit with a short memory to be zero all through the
     # tail. So there, branches with any other input get a spare label that is infinitely far.
-    branches[:, into, choice, 1] = label, np.where(symbol == 0, label, len(labels))
+    branches[:, into, choice, 1] = labels.ravel(), np.where(symbol == 0, labels.ravel(), len(sent))
 
     return _Tables(
-        phasors(code).astype(np.complex64)[indices][..., None].view(np.float32),
-        np.array([*map(firsts.index, distinct), len(labels)], np.uint32),
-        np.array([len(distinct) + seconds[output[split:]] for output in labels], np.uint32),
+        np.ascontiguousarray(phasors(code)[indices.T], np.complex64)[..., None].view(np.float32),
+        len(firsts),
+        np.column_stack([first[::2], len(firsts) + second.reshape(-1, 2)])
+        .astype(np.uint32)
+        .ravel(),
         branches.ravel(),
         code.memories[::-1],
     )
@@ -106,8 +121,8 @@ def decoder_tables(code: Code) -> _Tables:
 @kernel
 def _viterbi(
     halves: Floats,
-    starts: Indices,
-    partners: Indices,
+    firsts: int,
+    twins: Indices,
     branches: Indices,
     memories: tuple[int, ...],
     length: int,
@@ -118,25 +133,23 @@ def _viterbi(
     channel: Floats,
     decided: Words,
 ) -> None:
-    states, labels, field = 1 << sum(memories), partners.shape[0], 1 << len(memories) - 1
-    faded = np.empty((channel.shape[2], halves.shape[0], 2, WIDTH), np.float32)
-    metrics = np.empty((labels + 1, WIDTH), np.float32)
-    paths = np.empty((2, states, WIDTH), np.float32)  # Before and after a step, in turn.
+    states, labels, field = 1 << sum(memories), len(twins) // 3 * 2, 1 << len(memories) - 1
+    faded, metrics = working_tables(halves, labels + 1, channel)
+    paths = scratch((2, states), np.float32)  # Before and after a step, in turn.
     # A choice takes a field of 1, 2 or 4 bits, so that none straddles two words.
-    choices = np.empty((steps, (states * field + 31) // 32, WIDTH), np.int32)
+    choices = scratch((steps, (states * field + 31) // 32), np.int32)
     store(metrics, labels, np.inf)
 
     for group in range(decided.shape[0]):
         for state in range(states):
             store(paths, (0, state), np.inf if state else 0.0)
         for step in range(steps):
-            if step < channel.shape[1]:
-                fade_halves(halves, starts.shape[0] - 1, channel, group, step, faded)
-            for r in range(faded.shape[0]):
+            for r in range(channel.shape[2]):
                 sigma, real, imag = load(scale, group), (group, step, r, 0), (group, step, r, 1)
                 y_real = load(signal, real) + sigma * load(noise, real)
                 y_imag = load(signal, imag) + sigma * load(noise, imag)
-                add_distances(y_real, y_imag, r, faded, starts, partners, metrics)
+                table = fade_halves(halves, firsts, channel, group, step, r, faded)
+                add_distances(y_real, y_imag, r, faded, table, twins, metrics)
             _select(branches, int(step >= length), memories, metrics, step, paths, choices)
             if (step + 1) % _RENORMALISE_EVERY == 0:
                 _renormalise(paths, ~step & 1)
@@ -144,41 +157,50 @@ def _viterbi(
 
 
 @kernel(inline="always")
+def working_tables(halves: Floats, labels: int, channel: Floats) -> tuple[Floats, Floats]:
+    """Return room for the faded halves, and for the labels' metrics."""
+    tables = channel.shape[2] if channel.shape[1] == 1 else 1
+    return scratch((tables, 2 * halves.shape[1]), np.float32), scratch((labels,), np.float32)
+
+
+@kernel(inline="always")
 def fade_halves(
-    halves: Floats, firsts: int, channel: Floats, group: int, step: int, faded: Floats
-) -> None:
-    """Tabulate what each half contributes at each receive antenna."""
-    rx, tx = channel.shape[2], channel.shape[3]
-    for r in range(rx):
-        for half in range(halves.shape[0]):
+    halves: Floats, firsts: int, channel: Floats, group: int, step: int, r: int, faded: Floats
+) -> int:
+    """Tabulate what each half contributes at receive antenna r, and say which table holds it.
+
+    A constant channel keeps a table for each antenna. A changing one refills a single table.
+    """
+    tx, count, table = halves.shape[0], halves.shape[1], r if channel.shape[1] == 1 else 0
+    for i in range(tx if step < channel.shape[1] else 0):
+        h_real, h_imag = (
+            load(channel, (group, step, r, i, 0)),
+            load(channel, (group, step, r, i, 1)),
+        )
+        first, last = (0, firsts) if i < tx // 2 else (firsts, count)
+        for half in range(first, last):
             real, imag = splat(0.0), splat(0.0)
-            first, last = (0, tx // 2) if half < firsts else (tx // 2, tx)
-            for i in range(first, last):
-                h_real = load(channel, (group, step, r, i, 0))
-                h_imag = load(channel, (group, step, r, i, 1))
-                real = real + h_real * halves[half, i, 0] - h_imag * halves[half, i, 1]
-                imag = imag + h_real * halves[half, i, 1] + h_imag * halves[half, i, 0]
-            store(faded, (r, half, 0), real)
-            store(faded, (r, half, 1), imag)
+            if i != 0 and i != tx // 2:
+                real, imag = load(faded, (table, 2 * half)), load(faded, (table, 2 * half + 1))
+            x_real, x_imag = halves[i, np.uint64(half), 0], halves[i, np.uint64(half), 1]
+            store(faded, (table, 2 * half), real + h_real * x_real - h_imag * x_imag)
+            store(faded, (table, 2 * half + 1), imag + h_real * x_imag + h_imag * x_real)
+    return table
 
 
 @kernel(inline="always")
 def add_distances(
-    y_real: Lanes,
-    y_imag: Lanes,
-    r: int,
-    faded: Floats,
-    starts: Indices,
-    partners: Indices,
-    metrics: Floats,
+    y_real: Lanes, y_imag: Lanes, r: int, faded: Floats, table: int, twins: Indices, metrics: Floats
 ) -> None:
     """Add receive antenna r's share to each label's metric. The first antenna starts the sum."""
-    for half in range(starts.shape[0] - 1):
-        rest_real = y_real - load(faded, (r, half, 0))
-        rest_imag = y_imag - load(faded, (r, half, 1))
-        for label in range(starts[half], starts[half + 1]):
-            real = rest_real - load(faded, (r, partners[label], 0))
-            imag = rest_imag - load(faded, (r, partners[label], 1))
+    for twin in range(len(twins) // 3):
+        first = twins[np.uint64(3 * twin)]
+        rest_real = y_real - load(faded, (table, 2 * first))
+        rest_imag = y_imag - load(faded, (table, 2 * first + 1))
+        for k in range(2):
+            second, label = twins[np.uint64(3 * twin + 1 + k)], 2 * twin + k
+            real = rest_real - load(faded, (table, 2 * second))
+            imag = rest_imag - load(faded, (table, 2 * second + 1))
             metric = real * real + imag * imag
             store(metrics, label, metric + load(metrics, label) if r else metric)
 

@@ -1,8 +1,9 @@
+import numba
 import numpy as np
 import pytest
 from scipy import stats
 
-from mimo.kernels.lanes import from_lanes, to_lanes
+from mimo.kernels.lanes import bits_of, from_lanes, load, store, to_lanes
 from mimo.stats.draws import block_key
 from mimo.stats.generator import box_muller
 from mimo.stats.streams import FrameStream, in_lanes
@@ -26,6 +27,14 @@ def test_every_kind_of_value_has_its_law_and_calls_are_independent():
     assert stats.kstest(source.gamma(np.array([1, 2.5]))[1].ravel(), "gamma", (2.5,)).pvalue > 1e-4
 
 
+@numba.njit
+def transform(pairs):
+    for row in range(len(pairs)):
+        real, imag = box_muller(load(pairs, (row, 0)), load(pairs, (row, 1)))
+        store(pairs, (row, 0), bits_of(real))
+        store(pairs, (row, 1), bits_of(imag))
+
+
 def test_box_muller_matches_its_formula_into_both_tails():
     rng = np.random.default_rng(0)
     words = rng.integers(0, 2**32, (64_000, 2))
@@ -37,7 +46,7 @@ def test_box_muller_matches_its_formula_into_both_tails():
     signs = 1 - 2 * np.stack([second >> 31, second >> 30 & 1], axis=1)
 
     lanes = to_lanes(words.astype(np.uint32).view(np.int32), np.int32)
-    box_muller(lanes)
+    transform(lanes)
 
     values = from_lanes(lanes.view(np.float32), len(words))
     radius = np.hypot(*values.T)

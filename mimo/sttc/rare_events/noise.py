@@ -39,7 +39,13 @@ from mimo.sttc.design.pairs import Reals
 from mimo.sttc.encoder import identity_channel, transmit
 from mimo.sttc.frames import Draws, Frames
 from mimo.sttc.trellis import build_trellis, phasors
-from mimo.sttc.viterbi import add_distances, decoder_tables, fade_halves
+from mimo.sttc.viterbi import (
+    add_distances,
+    branch_labels,
+    decoder_tables,
+    fade_halves,
+    working_tables,
+)
 
 UNMOVED_SHARE = 0.2
 # Above this range of Z errors are common. Below it, float32 loses the branches' weights.
@@ -89,7 +95,7 @@ def _pass(
     uniforms = draws.stream("event", frames.steps + 2 if moves else 1).words()
     tables, trellis = decoder_tables(code)[:3], _trellis_tables(code)
     scratch = (
-        allocate(frames.steps, len(tables[2])),
+        allocate(frames.steps, int(trellis[1].max()) + 1),
         allocate(frames.steps + 1, code.states, dtype=np.float64),
         allocate(frames.steps, dtype=np.float64),
         allocate(frames.steps + 1, 2, dtype=np.int32),
@@ -110,9 +116,7 @@ def _pass(
 def _trellis_tables(code: Code) -> tuple[Any, ...]:
     """Return each branch's next state, its label as the decoder numbers it, and its signal."""
     trellis = build_trellis(code)
-    numbers = trellis.output @ code.psk ** np.arange(code.tx)[::-1]
-    labels = np.unique(numbers, return_inverse=True)[1].reshape(numbers.shape)
-    return trellis.next_state, labels, phasors(code)[trellis.output]
+    return trellis.next_state, branch_labels(code)[0], phasors(code)[trellis.output]
 
 
 @kernel
@@ -131,15 +135,12 @@ def _weigh_branches(
 
     With `order`, the bound is averaged over that many Rayleigh-fading antennas.
     """
-    halves, starts, partners = tables
-    faded = np.empty((channel.shape[2], halves.shape[0], 2, WIDTH), np.float32)
-    metrics, snr = np.empty((len(partners), WIDTH), np.float32), load(levels, group)
+    (halves, firsts, twins), snr = tables, load(levels, group)
+    faded, metrics = working_tables(halves, weights.shape[1], channel)
     sigma = 1 / sqrt(snr)
     for step in range(len(weights)):
-        if step < channel.shape[1]:
-            fade_halves(halves, starts.shape[0] - 1, channel, group, step, faded)
         own = splat(0.0)
-        for r in range(len(faded)):
+        for r in range(channel.shape[2]):
             real, imag = splat(0.0), splat(0.0)
             if is_likelihood:
                 real = sigma * load(noise, (group, step, r, 0))
@@ -147,7 +148,8 @@ def _weigh_branches(
             own += real * real + imag * imag
             real += load(signal, (group, step, r, 0))
             imag += load(signal, (group, step, r, 1))
-            add_distances(real, imag, r, faded, starts, partners, metrics)
+            table = fade_halves(halves, firsts, channel, group, step, r, faded)
+            add_distances(real, imag, r, faded, table, twins, metrics)
         for label in range(len(metrics)):
             excess = (load(metrics, label) - own) * snr * (0.5 if is_likelihood else 0.25)
             if order:
