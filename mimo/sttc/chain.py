@@ -1,15 +1,17 @@
 """The whole link, counted: draw, encode, fade, decode, count.
 
-A decision region is convex, so a frame that is decoded correctly stays correct when the same
-noise is scaled down. We go up the SNRs and drop such frames. The counts are exactly those of
-decoding every frame at every SNR.
+A decision region is convex. So where the receiver has the true H, a frame that is decoded correctly
+stays correct when the same noise is scaled down, and we go up the SNRs and drop such frames. The
+counts are exactly those of decoding every frame at every SNR, which is what we do where the
+receiver only estimates H.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import Words
 from mimo.link.spec import Link
 from mimo.stats.draws import Purpose
@@ -39,13 +41,29 @@ def count_errors(
         >>> count_errors([delay], trellis_link(rx=2), [-10, 60], range(100))[0, :, 0].tolist()
         [100, 0]
     """
-    counts = np.zeros((len(codes), len(snr_db), 3), np.int64)
+    grids = dict.fromkeys(codes, snr_db)
+    counts = dict(zip(grids, count_by_group(grids, link, trials, seed, purpose, 1), strict=True))
+    return np.array([counts[code][..., 0] for code in codes], np.int64)
+
+
+def count_by_group(
+    grids: Mapping[Code, Sequence[float]],
+    link: Link,
+    trials: range,
+    seed: int,
+    purpose: Purpose,
+    groups: int,
+) -> list[NDArray[np.int64]]:
+    """Count likewise, but each code at its own SNRs, and add by frame number mod `groups`.
+
+    Each code's result has the shape (SNRs, 3, groups).
+    """
+    codes = list(grids)
+    counts = [np.zeros((len(grids[code]), 3, groups), np.int64) for code in codes]
     for draws, sharing, _ in batches(codes, link, trials, seed, purpose):
         for position in sharing:
-            errors = sweep(codes[position], draws, snr_db)
-            counts[position, :, 0] += np.count_nonzero(errors, axis=1)
-            counts[position, :, 1] += errors.sum(axis=1)
-            counts[position, :, 2] += np.einsum("sf,sf->s", errors, errors, dtype=np.int64)
+            code = codes[position]
+            _add(sweep(code, draws, grids[code]), draws.trials.start % groups, counts[position])
     return counts
 
 
@@ -55,7 +73,8 @@ def sweep(code: Code, draws: Draws, snr_db: Sequence[float]) -> Words:
     errors = np.zeros((len(snr_db), len(frames.index)), np.int32)
     rising = sorted(range(len(snr_db)), key=lambda point: snr_db[point])
     for point in rising:
-        wrong = frames.bit_errors(frames.decode(10 ** (-snr_db[point] / 20)))
+        estimate = None if draws.link.knows_channel else draws.estimate(snr_db[point])
+        wrong = frames.bit_errors(frames.decode(10 ** (-snr_db[point] / 20), estimate))
         errors[point][frames.index] = wrong
         may_settle = draws.link.has_convex_decisions and snr_db[point] >= _SETTLES_FROM_DB
         if may_settle and point != rising[-1]:
@@ -63,3 +82,15 @@ def sweep(code: Code, draws: Draws, snr_db: Sequence[float]) -> Words:
             if not len(frames.index):
                 break
     return errors
+
+
+@kernel
+def _add(errors: Words, first_group: int, counts: NDArray[np.int64]) -> None:
+    groups = counts.shape[2]
+    for point in range(len(errors)):
+        for offset in range(groups):
+            failed = wrong = squared = 0
+            for each in errors[point, offset::groups]:
+                failed, wrong, squared = failed + (each > 0), wrong + each, squared + each * each
+            for kind, total in enumerate((failed, wrong, squared)):
+                counts[point, kind, (first_group + offset) % groups] += total

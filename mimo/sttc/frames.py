@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, groups_of, load, splat, store
+from mimo.link.fading import frame_sampler
 from mimo.link.spec import Link
 from mimo.stats.draws import Purpose, block_key
 from mimo.stats.streams import FrameStream, in_lanes
@@ -47,6 +48,21 @@ class Draws:
         power: NDArray[np.float64] = np.square(entries, dtype=float).sum(axis=1)
         return power.ravel()[: len(self.trials)]
 
+    def estimate(self, snr_db: float) -> Floats:
+        """Return H as the receiver has it, laid out like `channel`."""
+        if self.link.knows_channel:
+            return self.channel
+        e = self.link.estimation_error(10 ** (snr_db / 10))
+        weights = np.float32(1 - e), np.float32(math.sqrt(e * (1 - e)))
+        _blend(weights, self.channel, self._error, estimate := allocate(*self.channel.shape[:-1]))
+        return estimate
+
+    @cached_property
+    def _error(self) -> Floats:
+        """CN(0, 1) for each entry of each distinct H. All SNRs share it, as they do the noise."""
+        _, uses, *shape, _ = self.channel.shape
+        return in_lanes(self.stream("estimate", uses).normal(*shape, deviation=math.sqrt(0.5)))
+
 
 def batches(
     codes: Sequence[Code], link: Link, trials: range, seed: int, purpose: Purpose
@@ -59,13 +75,13 @@ def batches(
         longest = max((codes[position] for position in sharing), key=lambda code: code.tail)
         steps, size = link.length + longest.tail, batch_size(link, longest)
         sized = replace(link, tx=tx)
-        fade = link.model.sampler(sized, 1.0, np.asarray)
+        fade = frame_sampler(sized, steps)
         for start in range(0, len(trials), size):
             place = slice(start, start + size)
             stream = partial(_stream, sized, trials[place], seed, purpose)
             words = stream("bits").words(words_of(steps))[:, 0]
-            channel = in_lanes(fade(stream("channel", steps if link.varies_in_frame else 1)))
-            noise = stream("noise", steps).normal(channel.shape[2], 2, deviation=math.sqrt(0.5))
+            channel = fade(partial(stream, "channel"))
+            noise = stream("noise", steps).normal(link.rx, 2, deviation=math.sqrt(0.5))
             draws = Draws(sized, trials[place], stream, words, channel, in_lanes(noise))
             yield draws, sharing, place
 
@@ -96,11 +112,15 @@ class Frames:
         self.channel, self.noise = draws.channel, draws.noise
         self.signal = transmit(code, self.symbols, self.channel, self.steps)
 
-    def decode(self, scale: float | NDArray[np.float64]) -> Words:
-        """Decode with the noise multiplied by `scale`: one value, or one for each frame."""
+    def decode(self, scale: float | NDArray[np.float64], estimate: Floats | None = None) -> Words:
+        """Decode with the noise multiplied by `scale`: one value, or one for each frame.
+
+        The receiver has the true H, or else `estimate`, which is of the whole batch.
+        """
         sigma = np.zeros((groups_of(len(self.index)), WIDTH), np.float32)
         sigma.ravel()[: len(self.index)] = scale
-        return viterbi(self.code, self.length, self.signal, self.noise, sigma, self.channel)
+        channel = self.channel if estimate is None else estimate
+        return viterbi(self.code, self.length, self.signal, self.noise, sigma, channel)
 
     def bit_errors(self, decided: Words) -> Words:
         """Count each frame's wrong bits."""
@@ -132,6 +152,13 @@ def _data_mask(psk: int, length: int, steps: int) -> Words:
     symbols = np.zeros((1, steps), np.uint8)
     symbols[:, :length] = psk - 1
     return pack(symbols).T
+
+
+@kernel
+def _blend(weights: tuple[np.float32, ...], first: Floats, second: Floats, out: Floats) -> None:
+    x, y, sums = first.reshape(-1, WIDTH), second.reshape(-1, WIDTH), out.reshape(-1, WIDTH)
+    for row in range(len(sums)):
+        store(sums, row, weights[0] * load(x, row) + weights[1] * load(y, row))
 
 
 @kernel

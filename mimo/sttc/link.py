@@ -1,5 +1,6 @@
 """A link as trellis codes use it. Each code brings its own transmit antennas and PSK order."""
 
+from dataclasses import replace
 from typing import Any
 
 from mimo.errors import SpecError
@@ -8,13 +9,25 @@ from mimo.sttc.code import Code
 
 MAX_RX = 64
 MAX_FRAME_BYTES = 2**25  # Frames are decoded 32 at a time, so a worker stays under 1 GiB of them.
+_WORDS = {
+    "tx_correlation": "tx correlation {:g}",
+    "rx_correlation": "rx correlation {:g}",
+    "doppler": "Doppler {:g}",
+    "csi_error": "estimation error {:g}",
+    "pilots": "{} pilots",
+}
 
 
-def trellis_link(rx: int = 1, length: int = 130, fading: Fading = "quasi-static") -> Link:
-    """Return the link on i.i.d. Rayleigh fading. A zero tail follows the `length` data symbols."""
+def trellis_link(
+    rx: int = 1, length: int = 130, fading: Fading = "quasi-static", **flags: Any
+) -> Link:
+    """Return a link, on i.i.d. Rayleigh fading unless `flags` for `Link.with_flags` say otherwise.
+
+    A zero tail follows the `length` data symbols.
+    """
     if not 1 <= rx <= MAX_RX:
         raise SpecError(f"rx={rx} is not supported. Use 1 to {MAX_RX} receive antennas.")
-    return Link(1, rx, length=length, fading=fading)
+    return Link(1, rx, length=length, fading=fading).with_flags(**flags)
 
 
 _USUAL = trellis_link().to_json()
@@ -24,7 +37,10 @@ def trellis_key(link: Link) -> dict[str, Any]:
     """Return the link's part of an id: the fields of version 1, and others that are set."""
     given = link.to_json(origin=False).items()
     others = {name: value for name, value in given if value != _USUAL.get(name)}
-    return {"rx": link.rx, "length": link.length, "fading": link.fading} | others
+    first = {"rx": link.rx, "length": link.length, "fading": link.fading}
+    # An id may hold only this dictionary's values, so the others go into one, with their names.
+    further = {name: value for name, value in others.items() if name not in first}
+    return first | ({"further": further} if further else {})
 
 
 def link_columns(link: Link) -> dict[str, Any]:
@@ -34,8 +50,38 @@ def link_columns(link: Link) -> dict[str, Any]:
 
 
 def describe_link(link: Link) -> str:
-    """Say in words what a code is sent over."""
-    return f"{link.rx} rx, {link.fading} Rayleigh fading, {link.length} symbols a frame"
+    """Say in words what a code is sent over.
+
+    Example:
+        >>> describe_link(trellis_link(2, rx_correlation=0.5, doppler=0.01, pilots=4))
+        '2 rx, Rayleigh fading, rx correlation 0.5, Doppler 0.01, 4 pilots, 130 symbols a frame'
+    """
+    is_plain = link.fading == "fast" or not link.varies_in_frame
+    channel = f"{link.fading} {link.model}" if is_plain else str(link.model)
+    settings = [
+        words.format(value) for name, words in _WORDS.items() if (value := getattr(link, name))
+    ]
+    return ", ".join([f"{link.rx} rx", channel, *settings, f"{link.length} symbols a frame"])
+
+
+def why_counted(link: Link) -> str | None:
+    """Say why the rare-event estimator does not hold on a link, or return None where it does."""
+    if link.has_gamma_fade or link.has_independent_rayleigh_uses:
+        return None
+    if not link.knows_channel:
+        return "a receiver that estimates H can fail a frame that it gets right at a lower SNR"
+    if link.doppler or link.model.has_subcarriers:
+        return "H is neither constant over a frame nor independent from one symbol to the next"
+    return "the entries of H are not independent and Rayleigh"
+
+
+def require_estimator(link: Link) -> None:
+    """Refuse the rare-event estimator on a link for which it was not derived."""
+    if cause := why_counted(link):
+        raise SpecError(
+            f"--estimator fade does not hold on this link, since {cause}. "
+            "Drop it, so that errors are counted."
+        )
 
 
 def frame_bits(link: Link, code: Code) -> int:
@@ -46,12 +92,14 @@ def frame_bits(link: Link, code: Code) -> int:
 def step_bytes(link: Link, code: Code) -> int:
     """Bound the memory that one symbol of one frame takes while it is simulated."""
     signals = 4 * 8 * link.rx  # The noise, its working copy, and two paths' signals.
-    channels = 2 * 8 * link.rx * code.tx if link.varies_in_frame else 0
+    copies = 2 if link.knows_channel else 4  # H, and a working copy or an estimate's terms.
+    channels = copies * 8 * link.rx * code.tx if link.varies_in_frame else 0
     return signals + channels + 4 + code.states * code.psk // 16
 
 
 def require_fit(link: Link, code: Code) -> None:
-    """Refuse frames that would not fit in memory."""
+    """Refuse a link that does not suit the code's antennas, and frames too long for memory."""
+    replace(link, tx=code.tx)  # A link checks itself.
     longest = MAX_FRAME_BYTES // step_bytes(link, code) - code.tail
     if link.length > longest:
         raise SpecError(

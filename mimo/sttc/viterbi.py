@@ -93,6 +93,7 @@ def decoder_tables(code: Code) -> _Tables:
     seconds, second = np.unique([output[split:] for output in sent], axis=0, return_inverse=True)
     indices = np.zeros((len(firsts) + len(seconds), code.tx), int)
     indices[: len(firsts), :split], indices[len(firsts) :, split:] = firsts, seconds
+    twins = np.column_stack([first[::2], len(firsts) + second.reshape(-1, 2)])
 
     # A branch into a state is named by its choice: the bits that fall out of the registers.
     state, symbol = np.divmod(np.arange(labels.size), code.psk)
@@ -110,9 +111,7 @@ def decoder_tables(code: Code) -> _Tables:
     return _Tables(
         np.ascontiguousarray(phasors(code)[indices.T], np.complex64)[..., None].view(np.float32),
         len(firsts),
-        np.column_stack([first[::2], len(firsts) + second.reshape(-1, 2)])
-        .astype(np.uint32)
-        .ravel(),
+        twins.astype(np.uint32).ravel(),
         branches.ravel(),
         code.memories[::-1],
     )
@@ -173,10 +172,8 @@ def fade_halves(
     """
     tx, count, table = halves.shape[0], halves.shape[1], r if channel.shape[1] == 1 else 0
     for i in range(tx if step < channel.shape[1] else 0):
-        h_real, h_imag = (
-            load(channel, (group, step, r, i, 0)),
-            load(channel, (group, step, r, i, 1)),
-        )
+        h_real = load(channel, (group, step, r, i, 0))
+        h_imag = load(channel, (group, step, r, i, 1))
         first, last = (0, firsts) if i < tx // 2 else (firsts, count)
         for half in range(first, last):
             real, imag = splat(0.0), splat(0.0)

@@ -2,17 +2,19 @@
 
 On i.i.d. channels, a code's error rates do not change when its antennas are permuted, its input
 bits are permuted, the whole generator is negated (which conjugates the signal), or time is
-reversed (if all bits have the same memory). Searches try one code of each such class.
+reversed (if all bits have the same memory). Searches try one code of each such class. Other
+channels keep only some of these symmetries.
 """
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mimo.errors import SpecError
+from mimo.link.spec import Link
 from mimo.sttc.code import MAX_STATES, MAX_TX, Code, bits_per_symbol
 
 Entries = NDArray[np.uint8]
@@ -24,6 +26,10 @@ class Family:
 
     The columns run over the first input bit's delays, then the second's, and so on.
 
+    Attributes:
+        permutes: Whether the order of the antennas makes no difference.
+        mirrors: Whether conjugating the signal makes none, nor reversing time.
+
     Example:
         >>> family = Family.of_size(psk=4, tx=2, states=4)
         >>> family.size, len(family.classes())
@@ -32,6 +38,8 @@ class Family:
 
     tx: int
     memories: tuple[int, ...]
+    permutes: bool = True
+    mirrors: bool = True
 
     @classmethod
     def of_size(cls, psk: int, tx: int, states: int) -> "Family":
@@ -42,6 +50,12 @@ class Family:
             raise SpecError(f"tx={tx} is not supported. Use 1 to {MAX_TX} transmit antennas.")
         bits, memory = bits_per_symbol(psk), states.bit_length() - 1
         return cls(tx, tuple((memory + bit) // bits for bit in range(bits)))
+
+    def on(self, link: Link) -> "Family":
+        """Keep only the symmetries that a link has."""
+        are_alike = link.model.is_symmetric or link.is_iid_gaussian
+        has_order = link.tx_correlation > 0 and self.tx > 2
+        return replace(self, permutes=are_alike and not has_order, mirrors=link.model.is_symmetric)
 
     @property
     def psk(self) -> int:
@@ -68,12 +82,13 @@ class Family:
     def canonical(self, entries: Entries) -> Entries:
         """Replace each generator by the first of its class in dictionary order."""
         places = np.arange(self.shape[1])[::-1] * len(self.memories)
-        # With each row read as a number, sorting the rows tries all orders of the antennas.
         variants = [
-            np.sort(signed[..., order] @ (1 << places), axis=1)
-            for signed in (entries, -entries % self.psk)
+            signed[..., order] @ (1 << places)
+            for signed in (entries, -entries % self.psk)[: 1 + self.mirrors]
             for order in self._column_orders()
         ]
+        if self.permutes:  # Each row is now a number, so sorting tries all orders of the antennas.
+            variants = [np.sort(rows, axis=1) for rows in variants]
         least, every = variants[0], np.arange(len(entries))
         for rows in variants[1:]:
             deciding = (rows != least).argmax(axis=1)
@@ -93,12 +108,12 @@ class Family:
         for spans in itertools.permutations(self._spans()):
             if tuple(len(span) - 1 for span in spans) == self.memories:
                 yield [column for span in spans for column in span]
-                if len(set(self.memories)) == 1:
+                if self.mirrors and len(set(self.memories)) == 1:
                     yield [column for span in spans for column in reversed(span)]
 
 
-def equivalent(first: Code, second: Code) -> bool:
-    """Say whether a symmetry turns one code into the other.
+def equivalent(first: Code, second: Code, link: Link | None = None) -> bool:
+    """Say whether a symmetry of a link, or of i.i.d. fading, turns one code into the other.
 
     Example:
         >>> equivalent(Code(((0, 0, 2, 1), (2, 1, 0, 0))), Code(((2, 3, 0, 0), (0, 0, 2, 3))))
@@ -108,4 +123,5 @@ def equivalent(first: Code, second: Code) -> bool:
         return False
     entries = [np.concatenate(sorted(code.sequences, key=len)).T for code in (first, second)]
     family = Family(first.tx, tuple(sorted(first.memories)))
+    family = family.on(link) if link else family
     return np.array_equal(*family.canonical(np.array(entries, np.uint8)))

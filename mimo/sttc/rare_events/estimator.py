@@ -3,6 +3,9 @@
 Frames are drawn from a `Proposal`, which is importance sampling. On a quasi-static channel the
 depth of each frame's fade is then integrated, which is conditional Monte Carlo. Each frame gives
 an unbiased estimate of the rate at any SNR, and a precise one near the proposal's.
+
+It is derived for i.i.d. Rayleigh fading, quasi-static or fast, that the receiver knows. No other
+link gets a proposal.
 """
 
 import math

@@ -68,7 +68,7 @@ def move_noise(code: Code, draws: Draws, snr: float | Reals) -> tuple[Draws, Rea
     draws = replace(draws, channel=draws.channel.copy(), noise=draws.noise.copy())
     frames = Frames(code, draws)
     total = _pass(frames, draws, snr, is_likelihood=False, moves=True)
-    if draws.link.varies_in_frame:
+    if draws.link.has_independent_rayleigh_uses:
         frames = Frames(code, draws)
     terms = _pass(frames, draws, snr, is_likelihood=True, moves=False)
     is_moved = (total > _LEAST_SUM) & (total < _MOST_SUM)
@@ -89,7 +89,7 @@ def _pass(
     levels = np.ones((groups, WIDTH), np.float32)
     levels.ravel()[:count] = snr
     signal, channel, order = frames.signal, draws.channel, 0
-    if draws.link.varies_in_frame and not is_likelihood:
+    if draws.link.has_independent_rayleigh_uses and not is_likelihood:
         channel, order = identity_channel(code, groups), draws.link.rx
         signal = transmit(code, frames.symbols, channel, frames.steps)
     uniforms = draws.stream("event", frames.steps + 2 if moves else 1).words()

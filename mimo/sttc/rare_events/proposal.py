@@ -13,6 +13,7 @@ from mimo.sttc.code import Code
 from mimo.sttc.design.pairs import Reals
 from mimo.sttc.design.target import Target
 from mimo.sttc.frames import Draws, batches
+from mimo.sttc.link import require_estimator
 from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates, frame_thresholds
 from mimo.sttc.rare_events.directions import UNIFORM_SHARE, Candidates, Mixture
 from mimo.sttc.rare_events.events import weak_events
@@ -64,8 +65,9 @@ class Proposal:
 @lru_cache(maxsize=256)
 def proposal_at(code: Code, link: Link, snr_db: float) -> Proposal:
     """Return the proposal for one SNR."""
+    require_estimator(link)
     snr = 10 ** (snr_db / 10)
-    if not link.has_gamma_fade:
+    if link.has_independent_rayleigh_uses:
         return Proposal(code, snr, None, can_move_noise(code, link))
     rough = _candidates(code, link, snr, 0).bounds(snr)[0].sum() / _SLACK
     return _refined(code, link, snr, None, range(0 if rough > 4 * _RARE else 2, len(_EFFORTS)))
@@ -74,8 +76,8 @@ def proposal_at(code: Code, link: Link, snr_db: float) -> Proposal:
 @lru_cache(maxsize=512)
 def proposal_for(code: Code, target: Target, *, is_screening: bool) -> Proposal:
     """Return the proposal for about the SNR that reaches a target. A screening one is cheaper."""
-    link = target.link
-    if not link.has_gamma_fade:
+    require_estimator(link := target.link)
+    if link.has_independent_rayleigh_uses:
         aim_db = _fast_aim_db(code, target) if can_move_noise(code, link) else 0.0
         return proposal_at(code, link, aim_db)
     snr = 10 * target.fer ** (-1 / min(code.tx * link.rx, 2 * link.rx))
