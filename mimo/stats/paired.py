@@ -1,13 +1,13 @@
 """Where error-rate curves cross a target, and paired intervals for the gap between two of them.
 
-Frames are dealt into groups by their number. Codes meet common random numbers, so the
+Frames are dealt into groups by their number. Curves have common random numbers, so the
 differences between their groups give the variance of any gap, with no sums kept for each pair.
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,57 @@ Reals = NDArray[np.float64]
 Winner = Literal["first", "second", "tie", "undecided", "neither"]
 
 
-class _Error(NamedTuple):
+class Error(NamedTuple):
+    """The error of an SNR, or of a gap between two, to first order.
+
+    Attributes:
+        by_group: What each group of frames adds to it.
+        unseen_db: How much higher the truth may be, through frames too rare to have been seen.
+        grain_db: What one counted error adds. Few of them have a variance that is itself unsure.
+        bias_db: How far interpolating between SNRs may have moved it, either way.
+    """
+
     by_group: Reals
     unseen_db: float
+    grain_db: float = 0.0
+    bias_db: float = 0.0
+
+    def margin(self, risk: float) -> float:
+        """How far the truth may lie to one side, by Student's t, without `unseen_db`."""
+        from scipy.special import stdtrit
+
+        groups = len(self.by_group)
+        t = -float(stdtrit(groups - 1, risk))
+        variance = float(self.by_group @ self.by_group) * groups / (groups - 1)
+        # With t^2 more errors in the variance, this covers a Poisson count down to zero.
+        return t * math.sqrt(variance + (t * self.grain_db) ** 2) + self.bias_db
+
+    def interval(self, snr_db: float, risk: float) -> tuple[float, float]:
+        """Bound an SNR that has this error. Each end is wrong with probability `risk`."""
+        margin = self.margin(risk)
+        return snr_db - margin, snr_db + margin + self.unseen_db
+
+
+class Needed(Protocol):
+    """The SNR that a curve needs for a target, as `Crossing` describes it."""
+
+    @property
+    def snr_db(self) -> float: ...
+
+    @property
+    def reached_db(self) -> float: ...
+
+    @property
+    def error(self) -> Error | None: ...
+
+    def interval(self, risk: float) -> tuple[float, float]: ...
+
+
+def group_deviations(sums: Reals, frames: int) -> Reals:
+    """Return each group's share of the total less its share of the frames, shape (groups, SNRs)."""
+    groups = len(sums)
+    sizes = frames // groups + (np.arange(groups) < frames % groups)
+    return np.asarray(sums / sums.sum(axis=0) - sizes[:, None] / frames)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +124,7 @@ class Crossing:
         return snr_db, snr_db
 
     @cached_property
-    def error(self) -> _Error | None:
+    def error(self) -> Error | None:
         """The error of `snr_db` to first order, or None where that would mislead."""
         expected = self.rate * self.frames
         left_out = left_out_share(self.left_out * expected, expected, self.largest)
@@ -88,13 +136,11 @@ class Crossing:
         squares, fourths = self.powers[:, around]
         if (totals**2 <= LEAST_EFFECTIVE_FRAMES * squares).any() or left_out >= 1:
             return None
-        groups = len(self.sums)
-        sizes = self.frames // groups + (np.arange(groups) < self.frames % groups)
-        relative = self.sums[:, around] / totals - sizes[:, None] / self.frames
+        relative = group_deviations(self.sums[:, around], self.frames)
         # A sample that lacks the rare large estimates looks both low and precise: allow for one.
         unseen = unseen_weight(squares, fourths, self.largest) / totals
         to_db = np.array([1 - beyond, beyond]) / math.log(rates[0] / rates[1])
-        return _Error(relative @ to_db, float(np.log((1 + unseen) / (1 - left_out)) @ to_db))
+        return Error(relative @ to_db, float(np.log((1 + unseen) / (1 - left_out)) @ to_db))
 
     def interval(self, risk: float) -> tuple[float, float]:
         """Bound the SNR needed. Each end is wrong with probability `risk` at most.
@@ -103,8 +149,7 @@ class Crossing:
         estimates: at the true SNR the curve is unlikely to be outside two rates around the target.
         """
         if self.error:
-            snr_db, margin = self._bracket.snr_db, _margin(self.error.by_group, risk)
-            return snr_db - margin, snr_db + margin + self.error.unseen_db
+            return self.error.interval(self._bracket.snr_db, risk)
         spread = -math.log(risk) * self.largest / self.frames
         most = self.rate + spread / 3 + math.sqrt(spread**2 / 9 + 2 * spread * self.rate)
         least = self.rate - math.sqrt(2 * spread * self.rate)
@@ -112,7 +157,7 @@ class Crossing:
 
 
 class Gain(NamedTuple):
-    """How much less SNR the first of two codes needs, with its interval. NaN where unknown."""
+    """How much less SNR the first of two curves needs, with its interval. NaN where unknown."""
 
     winner: Winner
     gain_db: float
@@ -120,7 +165,7 @@ class Gain(NamedTuple):
     gain_high: float
 
 
-def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: float) -> Gain:
+def paired_gain(first: Needed, second: Needed, risk: float, tolerance_db: float) -> Gain:
     """Compare two curves that were measured on the same frames.
 
     Args:
@@ -133,9 +178,10 @@ def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: fl
     gain = second.snr_db - first.snr_db
     if first is second and first.reached_db < math.inf:
         gain = low = high = 0.0
-    elif first.error and second.error:
-        margin = _margin(second.error.by_group - first.error.by_group, risk / 2)
-        low, high = gain - margin - first.error.unseen_db, gain + margin + second.error.unseen_db
+    elif (ours := first.error) and (theirs := second.error):
+        grain_db, bias_db = max(ours.grain_db, theirs.grain_db), ours.bias_db + theirs.bias_db
+        margin = Error(theirs.by_group - ours.by_group, 0.0, grain_db, bias_db).margin(risk / 2)
+        low, high = gain - margin - ours.unseen_db, gain + margin + theirs.unseen_db
     else:
         first_low, first_high = first.interval(risk / 4)
         second_low, second_high = second.interval(risk / 4)
@@ -146,11 +192,3 @@ def paired_gain(first: Crossing, second: Crossing, risk: float, tolerance_db: fl
     if -tolerance_db <= low and high <= tolerance_db:
         return Gain("tie", gain, low, high)
     return Gain("first" if low > 0 else "second" if high < 0 else "undecided", gain, low, high)
-
-
-def _margin(deviations: Reals, risk: float) -> float:
-    from scipy.special import stdtrit
-
-    groups = len(deviations)
-    variance = float(deviations @ deviations) * groups / (groups - 1)
-    return -float(stdtrit(groups - 1, risk)) * math.sqrt(variance)
