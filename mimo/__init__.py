@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mimo.stats.draws import fingerprint as fingerprint
     from mimo.sttc.codec import decode as decode
     from mimo.sttc.codec import encode as encode
+    from mimo.studies.detection.comparison import compare as compare
     from mimo.studies.detection.curves import detect as detect
     from mimo.studies.framework.progress import status as status
     from mimo.studies.framework.study_files import run as run

@@ -49,13 +49,17 @@ class Tally:
         if constellation.components == 2:
             wrong = wrong[::2] | wrong[1::2]
         symbols = (wrong > 0).sum(0, np.uint16).astype(np.int64)
+        self.add_frames(bits, symbols)
+        if decision.bounded is not None:
+            self.bounded_frames += int(decision.bounded[counted].sum())
+
+    def add_frames(self, bits: NDArray[np.int64], symbols: NDArray[np.int64]) -> None:
+        """Add the wrong bits and symbols of each of the next frames."""
         self.frame_errors += int(np.count_nonzero(bits))
         self.symbol_errors += int(symbols.sum())
         self.symbol_errors_squared += int(symbols @ symbols)
         self.bit_errors += int(bits.sum())
         self.bit_errors_squared += int(bits @ bits)
-        if decision.bounded is not None:
-            self.bounded_frames += int(decision.bounded[counted].sum())
 
 
 @dataclass(frozen=True)
@@ -99,9 +103,11 @@ class Chain:
     def device_of(self, key: str) -> str | None:
         return self.device if self.detectors[key].runs_on_gpu else None
 
-    def count(self, points: Sequence[DetectorSnr], trials: range) -> dict[DetectorSnr, Tally]:
+    def count(
+        self, points: Sequence[DetectorSnr], trials: range, new_tally: Callable[[], Tally] = Tally
+    ) -> dict[DetectorSnr, Tally]:
         """Run frames `trials` at each point. A frame's errors depend on no other point or frame."""
-        tallies = {point: Tally() for point in points}
+        tallies = {point: new_tally() for point in points}
         plan: dict[tuple[str | None, type], dict[float, list[str]]] = {}
         for key, snr_db in tallies:
             device = self.device_of(key)

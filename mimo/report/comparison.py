@@ -1,7 +1,8 @@
-"""The verdict of a comparison of two codes, and how it reads."""
+"""The verdict of a comparison of two codes or detectors, and how it reads."""
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from mimo.link.spec import SNR_MEANINGS
 from mimo.report.result import Result
@@ -48,6 +49,9 @@ class Comparison(Result):
     measure: str
     notes: tuple[str, ...]
 
+    _subject: ClassVar[str] = "code"
+    _conventions: ClassVar[tuple[str, ...]] = (SNR_MEANING,)
+
     def __str__(self) -> str:
         lines = [self._verdict(), f"{self.measure}; {self.frames:,} paired frames."]
         if self.confidence is not None:
@@ -55,11 +59,11 @@ class Comparison(Result):
             for label, snr_db in needs:
                 shown = needed(snr_db)
                 lines.append(f"  {shown:>9}  {label}")
-        return "\n".join([*lines, SNR_MEANING, *self.notes])
+        return "\n".join([*lines, *self._conventions, *self.notes])
 
     def _verdict(self) -> str:
         if self.winner == "neither":
-            return "Neither code reaches the target."
+            return f"Neither {self._subject} reaches the target."
         leader, other, gains = (
             self.first,
             self.second,
@@ -78,3 +82,10 @@ class Comparison(Result):
         if math.isinf(gains[0]):
             return f"{leader} wins: {other} does not reach the target."
         return f"{leader} wins by {amount} {interval}."
+
+
+class DetectorComparison(Comparison):
+    """Which of two detectors is better. The SNR's meaning depends on the link, so it is a note."""
+
+    _subject = "detector"
+    _conventions = ()

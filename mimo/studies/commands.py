@@ -38,6 +38,7 @@ COMMANDS = {
     "microsim compare": Command("microsim.pair", "microsim_compare", "Judge one pair of codes."),
     "detnet train": Command("training.command", "detnet_train", "Train a model for a link."),
     "detect": Command("detection.curves", "detect", "Error rates of detectors against SNR."),
+    "compare": Command("detection.comparison", "compare", "Which detector wins, by how many dB."),
     "run": Command("framework.study_files", "run", "Run the steps of a study file."),
     "status": Command(
         "framework.progress", "status", "What a results folder holds, and what is left."

@@ -33,7 +33,6 @@ class SequentialTest:
     confidence: float
     tolerance_db: float
     precision_db: float | None
-    first_look: int = FIRST_LOOK
 
     @classmethod
     def from_flags(
@@ -57,7 +56,7 @@ class SequentialTest:
                 returns what it measured and the gain of each pair.
             pairs: How many gains that is.
         """
-        looks = list(ladder(self.cap, self.first_look))
+        looks = list(ladder(self.cap, FIRST_LOOK))
         risk = (1 - self.confidence) / (len(looks) * pairs)
         for frames in looks:
             curves, gains = look(frames, risk)

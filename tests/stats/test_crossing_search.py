@@ -78,7 +78,7 @@ def compare(first, second, seed=0, precision_db=None, cap=2**21):
 
 
 @pytest.mark.parametrize(
-    "first, second, precision_db",
+    ("first", "second", "precision_db"),
     [
         (slow, shifted(slow, 0.3), None),
         (steep, slow, None),

@@ -1,30 +1,25 @@
 """`mimo detect`: error-rate curves of detectors on one link, all on the same draws."""
 
 import json
-import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mimo.batch.job import Point, Row
-from mimo.detection.detector import VERSION, Detector
-from mimo.detection.plugins.plugin import Plugin
-from mimo.errors import SpecError
+from mimo.detection.detector import Detector
 from mimo.link.sampler import GROUP, block_size
 from mimo.link.snr import parse_snr
 from mimo.link.spec import Link
 from mimo.report.result import Rows
-from mimo.stats.draws import fingerprint
 from mimo.stats.stopping import StopRule
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
-from mimo.studies.detection.detectors import Trained, resolve_detectors
+from mimo.studies.detection.detectors import resolve_detectors
 from mimo.studies.detection.devices import gpu_detectors
-from mimo.studies.detection.links import LinkFlags, resolve_link
-from mimo.studies.detection.versions import versioned
+from mimo.studies.detection.links import LinkFlags
+from mimo.studies.detection.preparation import choose_link, curve_id, link_notes, prepared
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
 from mimo.studies.framework.gpus import or_on_cpu
-from mimo.studies.framework.repeats import repeating
 from mimo.studies.framework.study import study
 from mimo.tables.detection import DETECTION, detection_rates
 
@@ -33,18 +28,9 @@ if TYPE_CHECKING:
 
 GPU_SHARE = 0.25  # Frames are drawn on the host, so one task alone cannot keep a GPU busy.
 
-log = logging.getLogger(__name__)
-
 
 class DetectOptions(LinkFlags, RunOptions, total=False):
     pass
-
-
-def curve_id(link: Link, detector: Detector, seed: int) -> str:
-    """Hash all that changes a curve's counts."""
-    return fingerprint(
-        VERSION, link.key, seed, detector.version or detector.kind, detector.settings
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +62,26 @@ class DetectionJob(CurveJob[Detector]):
         return type(self), (self.subjects, self.link, self.snr_db, self.seed, self.gpus)
 
     def measure(self, points: Sequence[Point], trials: range) -> Iterator[tuple[Point, Row]]:
-        link = self.link
-        for (curve, snr_db), tally in self._chain.count(points, trials).items():
-            detector = self.subject(curve)
-            row = {
-                "detector": detector.kind,
-                "settings": json.dumps(detector.settings, sort_keys=True),
-                "version": detector.version,
-                "tx": link.tx,
-                "modulation": link.modulation,
-                "channel": link.channel_name,
-                "ebn0_db": snr_db - link.snr_over_ebn0_db,
-                "bits": len(trials) * link.bits,
-                "device": self._chain.device_of(curve) or "cpu",
-            }
-            yield (curve, snr_db), row | asdict(tally)
+        for point, tally in self._chain.count(points, trials).items():
+            yield (
+                point,
+                self.describe(point) | {"bits": len(trials) * self.link.bits} | asdict(tally),
+            )
+
+    def describe(self, point: Point) -> Row:
+        """The columns that say what was counted."""
+        (curve, snr_db), link = point, self.link
+        detector = self.subject(curve)
+        return {
+            "detector": detector.kind,
+            "settings": json.dumps(detector.settings, sort_keys=True),
+            "version": detector.version,
+            "tx": link.tx,
+            "modulation": link.modulation,
+            "channel": link.channel_name,
+            "ebn0_db": snr_db - link.snr_over_ebn0_db,
+            "device": self._chain.device_of(curve) or "cpu",
+        }
 
 
 @study
@@ -128,9 +119,12 @@ def detect(
         seed: Chooses the draws.
     """
     given = resolve_detectors(as_list(detectors))
-    link = _choose_link(given, held_out, options)
+    link = choose_link(given, held_out, options)
     snr_db = parse_snr(snr or link.default_snr, link.path_loss_db)
-    ready = {label: _ready(label, each, link, snr_db) for label, each in given.items()}
+    ready = {
+        label: prepared(label, each, link, snr_db, DETECTION)(snr_db)
+        for label, each in given.items()
+    }
     on_gpu = gpu_detectors(ready, link, snr_db[0], gpu)
     on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
 
@@ -146,76 +140,11 @@ def detect(
     return _present(rows, link, ready, rule)
 
 
-def _ready(label: str, detector: Detector, link: Link, snr_db: Sequence[float]) -> Detector:
-    """Check that a detector can serve the link, and that it is the one that a record names."""
-    recorded = repeating.get()
-    if isinstance(detector, Plugin):
-        detector = versioned(detector, link, snr_db, recorded.folder if recorded else None)
-    else:
-        detector = detector.serving(link)
-    if recorded and isinstance(detector, Plugin | Trained if recorded.has_probes else Trained):
-        recorded.require_curve(DETECTION.name, curve_id(link, detector, recorded.seed), label)
-    return detector
-
-
-def _choose_link(detectors: Mapping[str, Detector], held_out: bool, options: DetectOptions) -> Link:
-    trained = {label: d.model.link for label, d in detectors.items() if isinstance(d, Trained)}
-    flags: Any = {name: options.get(name) for name in LinkFlags.__annotations__}
-    flags = {name: value for name, value in flags.items() if value is not None}
-    link = _link_of_models(trained, flags) if trained else resolve_link(**flags)
-    if held_out and not link.channels:
-        raise SpecError("--held-out picks a part of a channel file. Give one with --channels.")
-    seen = [other.channels for other in trained.values() if other.channels]
-    if held_out or (link.channels and any(map(link.channels.is_same_data, seen))):
-        channels = link.channels and link.channels.split_like(seen)
-        return replace(link, channels=channels).for_part("test")
-    if link.channels and seen:
-        log.warning(
-            "Testing on all of these channels. If they are a copy of those that a model was "
-            "trained on, add --held-out."
-        )
-    return link
-
-
-def _link_of_models(trained: Mapping[str, Link], flags: Any) -> Link:
-    """Return the link that the models bring, changed only in what the flags name."""
-    own = next(iter(trained.values())).for_part("all")
-    names_a_channel = flags.keys() - {"tx", "rx", "modulation"}
-    if "link" in flags or (own.parts == 1 and names_a_channel):
-        return resolve_link(**flags)
-    kept: Any = {"modulation": own.modulation}
-    if "channels" not in flags:
-        kept |= {"tx": own.tx, "rx": own.rx}
-        if flags.get("channel") in (None, own.channel):
-            kept |= own.channel_flags()
-    link = resolve_link(**kept | flags)
-    is_resized = (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation)
-    if is_resized or names_a_channel:
-        return link
-    if any(other.for_part("all") != own for other in trained.values()):
-        listing = "; ".join(f"{label}: {other}" for label, other in trained.items())
-        raise SpecError(
-            f"The models bring different links ({listing}). Choose one with --link, --channel or "
-            "--channels."
-        )
-    return resolve_link(own)
-
-
 def _present(
     rows: list[Row], link: Link, detectors: Mapping[str, Detector], rule: StopRule
 ) -> Rows:
     columns = [*COLUMNS, "ser", "us_per_vector", *(["stopped"] if rule.is_sequential else [])]
-    notes = [
-        f"{label}: {d.model.label}." for label, d in detectors.items() if isinstance(d, Trained)
-    ]
-    if channels := link.channels:
-        notes.append(channels.describe(link.part))
-    if not link.model.is_iid_gaussian and any(
-        detector.kind == "amp" for detector in detectors.values()
-    ):
-        notes.append(
-            "AMP is derived for i.i.d. channels. On others it may diverge, to a BER of 0.5."
-        )
+    notes = link_notes(link, detectors)
     if any(row["bounded_frames"] for row in rows):
         columns.append("bounded_frames")
         notes.append(

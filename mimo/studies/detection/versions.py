@@ -30,44 +30,62 @@ Stored = dict[str, list[tuple[float, Outputs]]]  # Each version's probes, with t
 log = logging.getLogger(__name__)
 
 
-def versioned(
-    plugin: Plugin, link: Link, snr_db: Sequence[float], earlier: Folder | None
-) -> Plugin:
-    """Try a plug-in at each SNR, and give it the version under which its counts are filed.
+class Versioned:
+    """A plug-in that has been tried at some SNRs, and the version that its counts are filed under.
 
     Args:
         earlier: A folder whose versions are preferred: that of a run which is being repeated.
     """
-    engine = active_engine()
-    plugin, prober = plugin.tried(link, max(snr_db))
-    probes = {}
-    for point in snr_db:
-        with plugin.reporting(f"At {point:g} dB", SpecError):
-            probes[point] = prober.outputs(point)
-    with plugin.reporting(f"At {snr_db[0]:g} dB", SpecError):
-        again = Prober(Built(plugin, link, None)).outputs(snr_db[0])
-    is_repeatable = are_alike(again, probes[snr_db[0]])
-    if not is_repeatable and not engine.dry_run:
-        log.warning(
-            "%s gives other estimates each time, so every run starts a new curve. For random "
-            "numbers, give it a parameter `rng`.",
-            plugin.label,
-        )
 
-    family = f"{PROBES}/{fingerprint(plugin.code_hash, plugin.settings, link.key)}"
-    here = _read(engine.folder, family)
-    stored = _read(earlier, family) if earlier else {}
-    for version, kept in here.items():
-        stored[version] = stored.get(version, []) + kept
-    version = _matching(stored, prober) or _new_version(family, stored, prober, probes)
-    # The usual SNR's probe is one that any two folders have in common.
-    usual = prober.outputs_if_any(usual_snr(link))
-    wanted = probes if usual is None else {usual_snr(link): usual} | probes
-    if not engine.dry_run and (new := wanted.keys() - dict(here.get(version, ())).keys()):
-        engine.folder.require_writable()
-        for point in new:
-            _write(engine.folder, family, version, float(point), wanted[point])
-    return replace(plugin, code_hash=version, probes=probes if is_repeatable else {})
+    def __init__(
+        self, plugin: Plugin, link: Link, snr_db: Sequence[float], earlier: Folder | None
+    ) -> None:
+        self._engine = engine = active_engine()
+        self._plugin, self._prober = plugin.tried(link, max(snr_db))
+        plugin, prober, probes = self._plugin, self._prober, self._probes(snr_db)
+        with plugin.reporting(f"At {snr_db[0]:g} dB", SpecError):
+            again = Prober(Built(plugin, link, None)).outputs(snr_db[0])
+        self._is_repeatable = are_alike(again, probes[snr_db[0]])
+        if not self._is_repeatable and not engine.dry_run:
+            log.warning(
+                "%s gives other estimates each time, so every run starts a new curve. For random "
+                "numbers, give it a parameter `rng`.",
+                plugin.label,
+            )
+
+        family = f"{PROBES}/{fingerprint(plugin.code_hash, plugin.settings, link.key)}"
+        here = _read(engine.folder, family)
+        stored = _read(earlier, family) if earlier else {}
+        for version, kept in here.items():
+            stored[version] = stored.get(version, []) + kept
+        version = _matching(stored, prober) or _new_version(family, stored, prober, probes)
+        self._family, self._version = family, version
+        self._filed = {point for point, _ in here.get(version, ())}
+        # The usual SNR's probe is one that any two folders have in common.
+        if (usual := prober.outputs_if_any(usual_snr(link))) is not None:
+            self._file({usual_snr(link): usual})
+
+    def at(self, snr_db: Sequence[float]) -> Plugin:
+        """Return the plug-in for counting at these SNRs, once their probes are stored."""
+        self._file(probes := self._probes(snr_db))
+        checked = probes if self._is_repeatable else {}
+        return replace(self._plugin, code_hash=self._version, probes=checked)
+
+    def _probes(self, snr_db: Sequence[float]) -> dict[float, Outputs]:
+        probes = {}
+        for point in snr_db:
+            with self._plugin.reporting(f"At {point:g} dB", SpecError):
+                probes[point] = self._prober.outputs(point)
+        return probes
+
+    def _file(self, probes: dict[float, Outputs]) -> None:
+        if not self._engine.dry_run and (new := probes.keys() - self._filed):
+            self._engine.folder.require_writable()
+            for point in new:
+                _write(
+                    self._engine.folder, self._family, self._version, float(point), probes[point]
+                )
+            self._filed |= new
 
 
 def conflicting_versions(first: Folder, second: Folder) -> set[str]:

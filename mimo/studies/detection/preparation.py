@@ -1,0 +1,109 @@
+"""What `mimo detect` and `mimo compare` settle before they count: the link, and each curve's id."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from mimo.batch.job import Table
+from mimo.detection.detector import VERSION, Detector
+from mimo.detection.plugins.plugin import Plugin
+from mimo.errors import SpecError
+from mimo.link.spec import Link
+from mimo.stats.draws import fingerprint
+from mimo.studies.channel_flags import given_flags
+from mimo.studies.detection.detectors import Trained
+from mimo.studies.detection.links import LinkFlags, resolve_link
+from mimo.studies.detection.versions import Versioned
+from mimo.studies.framework.repeats import repeating
+
+Prepared = Callable[[Sequence[float]], Detector]  # Returns the detector for counting at some SNRs.
+
+log = logging.getLogger(__name__)
+
+
+def curve_id(link: Link, detector: Detector, seed: int) -> str:
+    """Hash all that changes a curve's counts."""
+    return fingerprint(
+        VERSION, link.key, seed, detector.version or detector.kind, detector.settings
+    )
+
+
+def prepared(
+    label: str, detector: Detector, link: Link, snr_db: Sequence[float], table: Table
+) -> Prepared:
+    """Check that a detector can serve the link, and that it is the one that a record names."""
+    recorded = repeating.get()
+    versioned = None
+    if isinstance(detector, Plugin):
+        versioned = Versioned(detector, link, snr_db, recorded.folder if recorded else None)
+    detector = versioned.at(snr_db) if versioned else detector.serving(link)
+    if recorded and isinstance(detector, Plugin | Trained if recorded.has_probes else Trained):
+        recorded.require_curve(table.name, curve_id(link, detector, recorded.seed), label)
+    return versioned.at if versioned else lambda _: detector
+
+
+def choose_link(
+    detectors: Mapping[str, Detector], held_out: bool, options: Mapping[str, Any]
+) -> Link:
+    """Return the link that the flags describe, and where they are silent, that of the models."""
+    trained = {label: d.model.link for label, d in detectors.items() if isinstance(d, Trained)}
+    flags = given_flags(LinkFlags, options)
+    link = _link_of_models(trained, flags) if trained else resolve_link(**flags)
+    if held_out and not link.channels:
+        raise SpecError("--held-out picks a part of a channel file. Give one with --channels.")
+    seen = [other.channels for other in trained.values() if other.channels]
+    if held_out or (link.channels and any(map(link.channels.is_same_data, seen))):
+        channels = link.channels and link.channels.split_like(seen)
+        return replace(link, channels=channels).for_part("test")
+    if link.channels and seen:
+        log.warning(
+            "Testing on all of these channels. If they are a copy of those that a model was "
+            "trained on, add --held-out."
+        )
+    return link
+
+
+def _link_of_models(trained: Mapping[str, Link], flags: dict[str, Any]) -> Link:
+    """Return the link that the models bring, changed only in what the flags name."""
+    if "link" in flags:
+        return resolve_link(**flags)
+    links = [link.for_part("all") for link in trained.values()]
+    unknown: dict[str, Any] = {"csi_error": 0.0, "pilots": 0}
+    if knowledge := {name: flags.pop(name) for name in unknown if name in flags}:
+        links = [replace(link, **unknown) for link in links]
+    own = links[0]
+    knowledge = knowledge or {name: getattr(own, name) for name in unknown}
+    names_a_channel = flags.keys() - {"tx", "rx", "modulation"}
+    if own.parts == 1 and names_a_channel:
+        return resolve_link(**flags | knowledge)
+    kept: Any = {"modulation": own.modulation}
+    if "channels" not in flags:
+        kept |= {"tx": own.tx, "rx": own.rx}
+        if flags.get("channel") in (None, own.channel):
+            kept |= own.channel_flags()
+    link = resolve_link(**kept | flags | knowledge)
+    is_resized = (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation)
+    if is_resized or names_a_channel:
+        return link
+    if any(other != own for other in links):
+        listing = "; ".join(f"{label}: {other}" for label, other in trained.items())
+        raise SpecError(
+            f"The models bring different links ({listing}). Choose one with --link, --channel, "
+            "--channels or --csi-error."
+        )
+    return resolve_link(own, **knowledge)
+
+
+def link_notes(link: Link, detectors: Mapping[str, Detector]) -> list[str]:
+    """Say what a reader of the results should know of these detectors on this link."""
+    notes = [
+        f"{label}: {d.model.label}." for label, d in detectors.items() if isinstance(d, Trained)
+    ]
+    if channels := link.channels:
+        notes.append(channels.describe(link.part))
+    if not link.is_iid_gaussian and any(detector.kind == "amp" for detector in detectors.values()):
+        notes.append(
+            "AMP is derived for i.i.d. channels. On others it may diverge, to a BER of 0.5."
+        )
+    return notes
