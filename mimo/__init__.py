@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from mimo.sttc.codec import encode as encode
     from mimo.studies.detection.comparison import compare as compare
     from mimo.studies.detection.curves import detect as detect
+    from mimo.studies.detection.own_arrays import detector as detector
+    from mimo.studies.detection.own_arrays import make_link as make_link
     from mimo.studies.framework.progress import status as status
     from mimo.studies.framework.study_files import run as run
     from mimo.studies.merging import merge as merge
@@ -57,6 +59,7 @@ else:
         **dict.fromkeys(("block_rng", "blocks", "fingerprint"), "stats.draws"),
         **dict.fromkeys(("encode", "decode"), "sttc.codec"),
         **dict.fromkeys(("load", "required_snr"), "report.analysis"),
+        **dict.fromkeys(("detector", "make_link"), "studies.detection.own_arrays"),
         "collect": "studies.own_jobs",
         "count_table": "tables.counts",
         "Link": "link.spec",

@@ -4,13 +4,16 @@ import json
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from mimo.errors import SpecError
 from mimo.link.channels.channel_set import ChannelSet, Part
 from mimo.link.channels.model import ChannelModel
 from mimo.link.channels.models import parse_model
 from mimo.link.constellation import CONSTELLATIONS, Constellation
+
+if TYPE_CHECKING:
+    from mimo.link.samples import Sample
 
 Fading = Literal["quasi-static", "fast"]
 
@@ -298,6 +301,20 @@ class Link:
     def for_part(self, part: Part) -> "Link":
         """Restrict a file's channels to one part. Other links have no parts, and stay as is."""
         return replace(self, part=part) if self.channels and self.channels.count > 1 else self
+
+    def sample(self, count: int, snr: Any, *, seed: int = 0, device: Any = None) -> "Sample":
+        """Return y, h, noise_variance, x and bits of the frames that detectors meet with this seed.
+
+        Args:
+            count: How many frames.
+            snr: In dB: a number, a range (low, high) from which each frame draws its own
+                uniformly, or an array with one for each frame.
+            seed: Chooses the draws.
+            device: Return single-precision tensors on this torch device, and not NumPy arrays.
+        """
+        from mimo.link.samples import sample
+
+        return sample(self, count, snr, seed, device)
 
     def to_json(self, origin: bool = True) -> dict[str, Any]:
         """Describe the link in JSON values. A file's matrices are left out, but not their hash.

@@ -52,7 +52,7 @@ def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:
     found: dict[str, Detector] = {}
     identities: dict[str, object] = {}
     for given, argument in _labelled(arguments):
-        detector = _resolve(argument)
+        detector = resolve_detector(argument)
         own = detector.label if isinstance(detector, Plugin) else detector.kind
         label, numbers = own if given is None else given, itertools.count(2)
         while given is None and label in found:
@@ -78,7 +78,10 @@ def _labelled(arguments: Sequence[Any]) -> Iterator[tuple[str | None, Any]]:
             yield os.fspath(argument) if is_text else None, argument
 
 
-def _resolve(argument: Any) -> Detector:
+def resolve_detector(argument: Any) -> Detector:
+    """Return the baseline, model or plug-in that one argument stands for."""
+    if isinstance(argument, Model):
+        return Trained(argument)
     if callable(argument):
         return plugin_from_object(argument)
     argument = getattr(argument, "model", argument)  # What detnet_train returned.

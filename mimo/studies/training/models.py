@@ -8,6 +8,7 @@ checkpoints/ID.npz      the latest checkpoint of an unfinished one
 import logging
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -67,19 +68,19 @@ def give_name(engine: Engine, name: str, spec: TrainingSpec) -> None:
 
 def names_model(text: str) -> bool:
     """Whether a detector argument is a model's path, URI or name, rather than anything else."""
-    if NAME.fullmatch(text) and _named(active_engine().folder, text):
+    if NAME.fullmatch(text) and _named(_results()[0], text):
         return True
     return text.endswith(".npz") or "://" in text or os.path.isfile(text)  # noqa: PTH113
 
 
 def load_model(reference: Location) -> Model:
-    """Read a model by its path or URI or, within a study, by its name in the results folder.
+    """Read a model by its path or URI, or by its name in the results folder.
 
     `load_model(path).network()` is the trained `torch.nn.Module`.
     """
     text = os.fspath(reference)
     if NAME.fullmatch(text) and not Path(text).is_file():
-        text = _path_of(active_engine(), text)
+        text = _path_of(text)
     try:
         return Model.from_bytes(read_file(text), text)
     except FileNotFoundError:
@@ -91,9 +92,18 @@ def load_model(reference: Location) -> Model:
         raise SpecError(f"Cannot read the model '{text}': {reason}. Name a .npz file.") from error
 
 
-def _path_of(engine: Engine, name: str) -> str:
-    folder = engine.folder
-    if name not in _promised.get(engine.runtime, ()) and (file := _named(folder, name)):
+def _results() -> tuple[Folder, Collection[str]]:
+    """The running study's folder and the names promised in it, or else the default folder."""
+    try:
+        engine = active_engine()
+    except RuntimeError:
+        return Folder(os.environ.get("MIMO_OUT") or "results"), ()
+    return engine.folder, _promised.get(engine.runtime, ())
+
+
+def _path_of(name: str) -> str:
+    folder, promised = _results()
+    if name not in promised and (file := _named(folder, name)):
         return folder.uri(file)
     names = [
         entry.removesuffix(".txt") for entry in folder.names("models") if entry.endswith(".txt")

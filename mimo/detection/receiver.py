@@ -1,0 +1,190 @@
+"""A detector as a function of users' own y, H and noise variance."""
+
+import logging
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mimo.detection.detector import Baseline, Decide, Detector
+from mimo.detection.reception import Reception
+from mimo.errors import SpecError
+from mimo.kernels.arrays import Array, namespace, to_host
+from mimo.link.labels import label_bits, nearest_labels
+from mimo.link.sampler import block_size
+from mimo.link.spec import Link
+
+Output = Literal["symbols", "bits", "estimates"]
+
+LEAST_NOISE = 1e-14  # As a share of the channel's power. Several detectors divide by the noise.
+FEWEST_MATRICES = 100  # The mean power of fewer says little of their scale.
+
+log = logging.getLogger(__name__)
+
+
+class _AnyChannel(Link):
+    """A link of whose H nothing is known but its size."""
+
+    is_triangular = is_iid_gaussian = False
+
+
+@dataclass(frozen=True, eq=False)
+class Receiver:
+    """Applies a detector to y = Hx + n, for symbols x of unit mean energy.
+
+    Attributes:
+        output: The nearest symbols, their bits, or the estimates before they are rounded.
+    """
+
+    detector: Detector
+    link: Link
+    output: Output = "symbols"
+
+    def __call__(self, y: Array, h: Array, noise_variance: Array) -> Array:
+        """Detect on the CPU. If y or h is a tensor, return one on its device, without gradients.
+
+        Args:
+            y: Shape (..., rx).
+            h: Shape (..., rx, tx). Its leading axes broadcast with those of y.
+            noise_variance: E|n|^2 at each antenna: one number, or one for each vector.
+
+        Returns:
+            Shape (..., tx), or for bits (..., tx, bits in a symbol).
+        """
+        link, alphabet = self.link, self.link.constellation
+        received, channel = _numbers("y", y, link), _numbers("h", h, link)
+        variance = _numbers("noise_variance", noise_variance, link)
+        arrays = _broadcast(received, channel, variance, link)
+        self._check_scale(channel)
+        result = self._estimates(*(values[None] for values in arrays))[0]
+        if self.output != "estimates":
+            labels = nearest_labels(alphabet, result)
+            is_bits = self.output == "bits"
+            result = label_bits(alphabet, labels) if is_bits else alphabet.points[labels]
+        if self.output != "bits" and received.dtype in (np.float32, np.complex64):
+            result = result.astype(np.complex64 if np.iscomplexobj(result) else np.float32)
+        tensor = next((each for each in (y, h) if hasattr(each, "detach")), None)
+        if tensor is None:
+            return result
+        return namespace(tensor).as_tensor(result, device=tensor.device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave behind what was built here."""
+        return type(self), (self.detector, self.link, self.output)
+
+    @cached_property
+    def _general(self) -> Link:
+        return _AnyChannel(
+            self.link.tx, self.link.rx, self.link.modulation, detnet=self.link.detnet
+        )
+
+    @cached_property
+    def _decide(self) -> Decide:
+        return self.detector.build(self._general, None)
+
+    @property
+    def _entry_power(self) -> float:
+        """The mean |h|^2 of the link's own frames."""
+        return 1 / self.link.rx if self.link.detnet else self.link.gain / self.link.tx
+
+    def _estimates(self, y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any]) -> NDArray[Any]:
+        """Work in blocks, so that one H for many vectors is never copied for all of them."""
+        link, count, bounded = self.link, variance.size, 0
+        levels, size = np.empty((count, link.dimensions)), block_size(link)
+        for start in range(0, count, size):
+            frames = np.unravel_index(np.arange(start, min(start + size, count)), variance.shape)
+            decision = self._decide(self._reception(y[frames], h[frames], variance[frames]))
+            levels[start : start + size] = to_host(decision.estimates).T
+            bounded += 0 if decision.bounded is None else int(decision.bounded.sum())
+        if bounded:
+            log.warning(
+                "The search ran out of nodes on %d of %d vectors, which have the decision of EP. "
+                "Allow more, as in ml:nodes=1e8.",
+                bounded,
+                count,
+            )
+        symbols = levels / link.constellation.amplitude
+        symbols = symbols.view(complex) if link.dimensions > link.tx else symbols
+        return symbols.reshape(*variance.shape, link.tx)
+
+    def _reception(self, y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any]) -> Reception:
+        """Turn a batch into the real-valued model of `mimo.link.sampler`."""
+        link, parts = self.link, self.link.parts
+        y, h = (values.astype(complex if parts == 2 else float) for values in (y, h))
+        power = np.mean(np.abs(h) ** 2, axis=(1, 2))
+        # A network expects its link's scale. A baseline serves any, so each H is given that scale.
+        is_free = isinstance(self.detector, Baseline) & (power > 0)
+        scale = np.sqrt(link.rx * np.where(is_free, power, self._entry_power))
+        gain = link.constellation.amplitude / scale
+        entries, received = h.transpose(1, 2, 0) / scale, y.T * gain
+        channel = np.empty((parts * link.rx, parts * link.tx, len(y)))
+        channel[::parts, ::parts] = entries.real
+        if parts == 2:
+            channel[1::2, 1::2], channel[1::2, ::2] = entries.real, entries.imag
+            channel[::2, 1::2] = -entries.imag
+            received = np.stack([received.real, received.imag], axis=1).reshape(2 * link.rx, -1)
+        noise = np.maximum(variance * gain**2 / parts, LEAST_NOISE)
+        return Reception(self._general, channel, np.ascontiguousarray(received), noise)
+
+    def _check_scale(self, h: NDArray[Any]) -> None:
+        if isinstance(self.detector, Baseline) or math.prod(h.shape[:-2]) < FEWEST_MATRICES:
+            return
+        if not 0.6 < (ratio := np.mean(np.abs(h) ** 2, dtype=float) / self._entry_power) < 1.7:
+            log.warning(
+                "The model was made for a mean |h|^2 of %.3g, but this h has %.3g times that. "
+                "Divide noise_variance by that factor, and y and h by its square root.",
+                self._entry_power,
+                ratio,
+            )
+
+
+def _numbers(name: str, given: Any, link: Link) -> NDArray[Any]:
+    """Return an argument as an array on the host, if it holds finite numbers of the right kind."""
+    try:
+        values = np.asarray(to_host(given))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise SpecError(f"{name} cannot be read as an array: {error}") from None
+    if values.dtype.kind not in "iufc":
+        raise SpecError(f"{name} must be an array or a tensor of numbers, not {given!r:.60}.")
+    if not (finite := np.isfinite(values)).all():
+        place = f", first at index {tuple(np.argwhere(~finite)[0].tolist())}" * (values.ndim > 0)
+        raise SpecError(f"{name} holds NaN or infinity{place}.")
+    if name == "noise_variance":
+        if values.imag.any() or (values.real < 0).any():
+            raise SpecError("noise_variance must be real and not negative. It is E|n|^2, not dB.")
+    elif link.parts == 2:
+        return values
+    elif values.imag.any():
+        raise SpecError(f"{name} is complex, but the link ({link}) is real.")
+    return values.real
+
+
+def _broadcast(
+    y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any], link: Link
+) -> list[NDArray[Any]]:
+    """Return views with the same leading axes."""
+    tails = (link.rx,), (link.rx, link.tx), ()
+    for name, values, tail, axes in ("y", y, tails[0], "rx"), ("h", h, tails[1], "rx, tx"):
+        if values.shape[-len(tail) :] != tail:
+            raise SpecError(
+                f"{name} has shape {values.shape}, but the link ({link}) needs (..., {axes}) = "
+                f"(..., {', '.join(map(str, tail))})."
+            )
+    try:
+        leading = np.broadcast_shapes(y.shape[:-1], h.shape[:-2])
+    except ValueError:
+        raise SpecError(
+            f"y has shape {y.shape} and h has shape {h.shape}, whose leading axes do not broadcast."
+        ) from None
+    try:
+        return [
+            np.broadcast_to(a, leading + t) for a, t in zip((y, h, variance), tails, strict=True)
+        ]
+    except ValueError:
+        raise SpecError(
+            f"noise_variance has shape {variance.shape}. Give one number, or one for each vector: "
+            f"shape {leading}."
+        ) from None
