@@ -54,6 +54,9 @@ class Needed(Protocol):
     """The SNR that a curve needs for a target, as `Crossing` describes it."""
 
     @property
+    def frames(self) -> int: ...
+
+    @property
     def snr_db(self) -> float: ...
 
     @property

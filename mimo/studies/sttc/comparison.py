@@ -11,7 +11,7 @@ from mimo.link.spec import Link
 from mimo.microsim.competition import FACTORS, factors, first_wins
 from mimo.report.comparison import SNR_MEANING, Comparison
 from mimo.report.result import Rows
-from mimo.stats.paired import Crossing, Gain, paired_gain
+from mimo.stats.paired import Gain, Needed, paired_gain
 from mimo.stats.stopping import PLAIN_FRAMES
 from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
@@ -84,15 +84,15 @@ def sttc_compare(
 
 def _gains(
     code: Code, others: Sequence[Code], measurement: Measurement, test: SequentialTest
-) -> tuple[list[Crossing], list[Gain]]:
+) -> tuple[list[Needed], list[Gain]]:
     """Return the curves of the code and the others, and its gain over each of them."""
     # Codes that differ only in name share one measurement, so they tie exactly.
-    alike = [code, *(other for other in others if equivalent(code, other))]
+    alike = [code, *(other for other in others if equivalent(code, other, measurement.target.link))]
     entrants = [min(alike) if each in alike else each for each in (code, *others)]
     job = measurement.job(sorted(entrants))
 
-    def look(frames: int, risk: float) -> tuple[list[Crossing], list[Gain]]:
-        measured = job.measure(frames)
+    def look(frames: int, risk: float) -> tuple[list[Needed], list[Gain]]:
+        measured: Mapping[Code, Needed] = job.measure(frames, risk)
         ours, *theirs = curves = [measured[each] for each in entrants]
         return curves, [paired_gain(ours, other, risk, test.tolerance_db) for other in theirs]
 

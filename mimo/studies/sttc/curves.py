@@ -21,6 +21,7 @@ from mimo.sttc.link import (
     describe_link,
     frame_bits,
     link_columns,
+    require_estimator,
     require_fit,
     trellis_key,
 )
@@ -94,6 +95,10 @@ class FadeJob(CodeJob):
 
     table = STTC_FADE
     version = ALGORITHM_VERSION, ESTIMATOR_VERSION
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_estimator(self.link)
 
     def sums(
         self, codes: Sequence[Code], snr_db: Sequence[float], trials: range

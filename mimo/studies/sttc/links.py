@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from mimo.link.spec import Fading, Link
 from mimo.sttc.link import MAX_RX, trellis_link
+from mimo.studies.channel_flags import FrameFlags, given_flags
 from mimo.studies.framework.arguments import Count, RunOptions
 
 
-class CodeLinkFlags(TypedDict, total=False):
+class CodeLinkFlags(FrameFlags, total=False):
     """The flags that describe what a code is sent over. None stands for one that was not given.
 
     Args:
@@ -31,5 +31,4 @@ class CodeOptions(CodeLinkFlags, RunOptions, total=False):
 
 def code_link(options: Mapping[str, Any]) -> Link:
     """Return the link that the flags among a study's options describe."""
-    flags = {name: options.get(name) for name in CodeLinkFlags.__annotations__}
-    return trellis_link(**{name: value for name, value in flags.items() if value is not None})
+    return trellis_link(**given_flags(CodeLinkFlags, options))

@@ -7,24 +7,28 @@ from typing import Annotated, Any, Unpack
 from pydantic import Field
 
 from mimo.batch.meter import whole_meter
+from mimo.errors import SpecError
 from mimo.report.comparison import SNR_MEANING, needed
 from mimo.report.result import Rows
 from mimo.stats.draws import fingerprint
-from mimo.stats.paired import Crossing, paired_gain
+from mimo.stats.paired import Needed, paired_gain
 from mimo.sttc.catalogue import Entry, entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.search import FINAL_FRAMES, Standing, SuccessiveHalving
 from mimo.sttc.design.symmetry import Family
 from mimo.sttc.design.target import Target
+from mimo.sttc.link import why_counted
 from mimo.studies.framework.arguments import Count, Seed
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sequential import CONFIDENCE, FRAME_CAP, TOLERANCE_DB
 from mimo.studies.sttc.code_lists import Psk, code_notes
+from mimo.studies.sttc.counting import screening_rate
 from mimo.studies.sttc.links import CodeOptions, code_link
 from mimo.studies.sttc.targets import Measurement
 from mimo.tables.design import STTC_SEARCH
 
 FRESH_FRAMES = 2 * FINAL_FRAMES
+LOWEST_COUNTED = 1e-4  # The frame cap then holds the hundred errors that place a crossing.
 
 
 @study
@@ -53,21 +57,28 @@ def sttc_search(
         finalists: How many codes to measure again on fresh draws, and report.
         seed: Chooses the draws and the path of a local search.
     """
-    family = Family.of_size(psk, tx, states)
     target = Target.chosen(code_link(options), fer, ber)
+    family, cause = Family.of_size(psk, tx, states).on(target.link), why_counted(target.link)
+    if cause and target.rate < LOWEST_COUNTED:
+        raise SpecError(
+            f"On this link errors must be counted, since {cause}. {target} is too rare for a "
+            f"search to count. Use a target of {LOWEST_COUNTED:g} or more."
+        )
     screening, fresh = (
         Measurement(target, seed, "train", groups=1),
         Measurement(target, seed, "confirm"),
     )
 
     def measure(codes: Sequence[Code], frames: int) -> list[float]:
-        curves = screening.job(codes).measure(frames)
-        return [curves[code].reached_db for code in codes]
+        needed_db = screening.job(codes).screen(frames)
+        return [needed_db[code] for code in codes]
 
     halving, others = SuccessiveHalving(family, measure), entries_of_size(psk, tx, states)
     classes = halving.all_classes(candidates)
     planned = halving.planned_frames(candidates if classes is None else len(classes), finalists)
-    with whole_meter("Search", planned + (finalists + len(others)) * FRESH_FRAMES, "frames"):
+    planned += (finalists + len(others)) * FRESH_FRAMES
+    snrs_each = math.log2(len(target.snr_db)) if cause else 1  # Counting bisects the SNRs.
+    with whole_meter("Search", round(planned * snrs_each), "frames"):
         if classes is None:
             halving.evolve(candidates, seed)
             coverage = (
@@ -78,13 +89,18 @@ def sttc_search(
             coverage = f"All {family.size:,} codes were searched, as {len(classes):,} classes."
         found = halving.final(finalists)
         job = fresh.job([*found, *(entry.code for entry in others)])
-        curves = job.measure(frames := FRESH_FRAMES)
+        # Both ends of a gain are picked from several, so the intervals must hold for every pair.
+        risk = (1 - CONFIDENCE) / (len(found) * max(len(others), 1))
+        curves = job.measure(frames := FRESH_FRAMES, risk)
     while frames < FRAME_CAP and any(math.isnan(curve.snr_db) for curve in curves.values()):
-        curves = job.measure(frames := 2 * frames)
+        curves = job.measure(frames := 2 * frames, risk)
 
     name = fingerprint(screening.id, family.tx, family.memories, candidates, finalists)
     labelled = [("finalist", code) for code in found] + [(e.name, e.code) for e in others]
     records = [_record(name, screening, "candidate", each) for each in halving.standings.values()]
+    for record in records if cause else ():
+        record["target"] = screening_rate(target, record["frames"])
+        record["snr_db"] = math.inf if record["snr_db"] > target.snr_db[-1] else record["snr_db"]
     records += [
         _record(name, fresh, label, Standing(code, curves[code].frames, curves[code].snr_db))
         for label, code in labelled
@@ -96,7 +112,9 @@ def sttc_search(
         f"{states}-state {PSK_NAMES[psk]} codes for {tx} tx: the SNR needed for {target.in_words}."
         f"\n{coverage} Figures are from {frames:,} fresh frames."
     )
-    return _results(found, others, curves, title)
+    if all(curves[code].snr_db == math.inf for code in found):
+        title += f"\nNo finalist reaches it by {target.snr_db[-1]} dB, so their floors rank them."
+    return _results(found, others, curves, risk, title)
 
 
 def _record(
@@ -108,12 +126,14 @@ def _record(
 
 
 def _results(
-    found: Sequence[Code], others: Sequence[Entry], curves: Mapping[Code, Crossing], title: str
+    found: Sequence[Code],
+    others: Sequence[Entry],
+    curves: Mapping[Code, Needed],
+    risk: float,
+    title: str,
 ) -> Rows:
     """List the finalists, each with its gain over the best of the catalogue."""
     others = sorted(others, key=lambda entry: curves[entry.code].reached_db)
-    # Both ends of a gain are picked from several, so the intervals must hold for every pair.
-    risk = (1 - CONFIDENCE) / (len(found) * max(len(others), 1))
     rows = []
     for code in sorted(found, key=lambda code: curves[code].reached_db):
         low, high = curves[code].interval(risk / 2)

@@ -13,8 +13,9 @@ from mimo.stats.paired import Crossing
 from mimo.stats.weighted import LARGEST_WEIGHT
 from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import link_columns, require_fit, trellis_key
+from mimo.sttc.link import link_columns, require_fit, trellis_key, why_counted
 from mimo.studies.framework.study import active_engine
+from mimo.studies.sttc.counting import Counting
 from mimo.studies.sttc.curves import ALGORITHM_VERSION, ESTIMATOR_VERSION
 from mimo.tables.design import STTC_TARGETS
 from mimo.tables.links import link_settings
@@ -34,11 +35,11 @@ class Measurement:
     purpose: Purpose = "test"
     groups: int = 32
 
-    def job(self, codes: Iterable[Code]) -> "TargetJob":
-        """The job that measures these codes."""
+    def job(self, codes: Iterable[Code]) -> "TargetJob | Counting":
+        """What measures these codes: the rare-event estimator where it holds, or else counting."""
         for code in (distinct := tuple(dict.fromkeys(codes))):
             require_fit(self.target.link, code)
-        return TargetJob(self, distinct)
+        return (Counting if why_counted(self.target.link) else TargetJob)(self, distinct)
 
     @cached_property
     def id(self) -> str:
@@ -106,8 +107,15 @@ class TargetJob(Job):
             for (curve_id,), code, sums, powers in zip(points, codes, *found, strict=True)
         ]
 
-    def measure(self, frames: int) -> dict[Code, Crossing]:
-        """Store what is missing, and return each code's curve over the first `frames` frames."""
+    def screen(self, frames: int) -> dict[Code, float]:
+        """Return an SNR that seems to suffice for each code, however few the frames."""
+        return {code: curve.reached_db for code, curve in self.measure(frames).items()}
+
+    def measure(self, frames: int, risk: float = 0.0) -> dict[Code, Crossing]:
+        """Store what is missing, and return each code's curve over the first `frames` frames.
+
+        Only `Counting` needs the risk in advance, to choose its SNRs.
+        """
         from mimo.sttc.rare_events.proposal import proposal_for
 
         target, groups, curves = self.measurement.target, self.measurement.groups, {}
