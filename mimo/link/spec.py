@@ -32,6 +32,7 @@ CHANNEL_WORDS = {
     "detnet": "the detnet link",
     "detnet-fixed": "the detnet-fixed link",
 }
+_SETTING_WORDS = {"doppler": "Doppler {:g}", "csi_error": "CSI error {:g}", "pilots": "{} pilots"}
 SNR_MEANINGS = {
     "receive": "mean received signal power over noise power, per receive antenna",
     "transmit": "total transmit power over noise power, with the channels' own gains",
@@ -62,6 +63,8 @@ class Link:
         >>> link = Link(4, 8, "16qam")
         >>> str(link), link.dimensions, link.bits
         ('4x8 16qam, i.i.d. Rayleigh', 8, 16)
+        >>> str(Link(2, 2, channel="rician", pilots=4))
+        '2x2 qpsk, rician:k=3, 4 pilots'
         >>> Link.from_json(link.to_json()) == link
         True
     """
@@ -277,7 +280,12 @@ class Link:
 
     def __str__(self) -> str:
         channel = CHANNEL_WORDS["iid"] if self.channel_name == "iid" else self.channel_name
-        return f"{self.tx}x{self.rx} {self.modulation}, {channel}"
+        others = [
+            words.format(value)
+            for name, words in _SETTING_WORDS.items()
+            if (value := getattr(self, name))
+        ]
+        return ", ".join([f"{self.tx}x{self.rx} {self.modulation}", channel, *others])
 
     def channel_flags(self) -> dict[str, Any]:
         """Return the flags that ask for this link's channel model, unless that needs none."""

@@ -86,6 +86,8 @@ def test_estimation_error_agrees_with_a_plain_simulation(link, snr_db, error):
         (Link(1, 2, "256qam", "nakagami:m=3"), 20.0),
         (Link(1, 2, "qpsk", "tdl-a"), 5.0),
         (Link(1, 2, "qpsk", "tdl-d"), 3.0),
+        (Link(1, 2, "16qam", csi_error=0.03), 10.0),
+        (Link(1, 2, "qpsk", pilots=2), 6.0),
     ],
     ids=str,
 )
