@@ -7,7 +7,6 @@ correlation is the Gauss-Chebyshev quadrature of J0, and it is exact to 1e-6 ove
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
@@ -27,29 +26,28 @@ _REACH = 6  # The neighbours on each side that spreading and interpolation use.
 _FASTEST_INTERPOLATED = 0.1  # In cycles a sample. Up to here, that reach is good to 1e-6.
 
 
-@dataclass(frozen=True)
 class ClarkeStream:
     """A `FrameStream`'s Gaussian values, but drifting from one channel use to the next.
 
-    Attributes:
+    Args:
         streams: Gives the frames' stream with any number of channel uses.
         length: The channel uses in a frame, without a code's tail.
         uses: The channel uses to draw.
     """
 
-    streams: Callable[[int], FrameStream]
-    doppler: float
-    length: int
-    uses: int
+    def __init__(
+        self, streams: Callable[[int], FrameStream], doppler: float, length: int, uses: int
+    ) -> None:
+        if uses > length + LONGEST_TAIL:
+            raise ValueError(f"{uses} channel uses are too many for a frame of {length}.")
+        self._count, self._synthesise = _plan(doppler, length + LONGEST_TAIL)
+        self._stream, self._uses = streams(self._count), uses
 
     def normal(self, *shape: int, deviation: float = 1.0) -> Floats:
-        if self.uses > self.length + LONGEST_TAIL:
-            raise ValueError(f"{self.uses} channel uses are too many for a frame of {self.length}.")
-        count, synthesise = _plan(self.doppler, self.length + LONGEST_TAIL)
-        weights = self.streams(count).normal(math.prod(shape), deviation=deviation / count**0.5)
-        values = allocate(weights.shape[1], self.uses, len(weights))
-        synthesise(in_lanes(weights), values)
-        return np.moveaxis(values.reshape(-1, self.uses, *shape, WIDTH), (0, 1), (-3, -2))
+        weights = self._stream.normal(math.prod(shape), deviation=deviation / self._count**0.5)
+        values = allocate(weights.shape[1], self._uses, len(weights))
+        self._synthesise(in_lanes(weights), values)
+        return np.moveaxis(values.reshape(-1, self._uses, *shape, WIDTH), (0, 1), (-3, -2))
 
 
 @lru_cache(maxsize=4)

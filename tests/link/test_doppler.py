@@ -1,3 +1,4 @@
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -5,6 +6,8 @@ import pytest
 from scipy.special import j0
 
 from mimo.link.doppler import ClarkeStream
+from mimo.stats.draws import block_key
+from mimo.stats.streams import FrameStream
 
 
 def responses(doppler, length, uses):
@@ -30,3 +33,8 @@ def test_the_correlation_is_exact_over_a_whole_frame(doppler, length):
     expected = j0(2 * np.pi * doppler * (some[:, None] - uses))
     np.testing.assert_allclose(values[some] @ values.T, expected, atol=3e-6)
     np.testing.assert_array_equal(responses(doppler, length, length), values[:length])
+
+
+def test_successive_draws_are_independent():
+    stream = ClarkeStream(partial(FrameStream, block_key(0, ""), range(3200)), 0.01, 4, 4)
+    assert abs(np.mean(stream.normal() * stream.normal())) < 4 / np.sqrt(3200)
