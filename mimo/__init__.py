@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from mimo.stats.draws import block_rng as block_rng
     from mimo.stats.draws import blocks as blocks
     from mimo.stats.draws import fingerprint as fingerprint
+    from mimo.sttc.blocks.code import block_code as block_code
     from mimo.sttc.codec import decode as decode
     from mimo.sttc.codec import encode as encode
     from mimo.studies.detection.comparison import compare as compare
@@ -60,6 +61,7 @@ else:
         **dict.fromkeys(("encode", "decode"), "sttc.codec"),
         **dict.fromkeys(("load", "required_snr"), "report.analysis"),
         **dict.fromkeys(("detector", "make_link"), "studies.detection.own_arrays"),
+        "block_code": "sttc.blocks.code",
         "collect": "studies.own_jobs",
         "count_table": "tables.counts",
         "Link": "link.spec",

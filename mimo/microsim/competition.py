@@ -5,6 +5,7 @@ Trellis Code", which this package calls the paper.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +14,7 @@ from mimo.stats.draws import block_rng
 from mimo.sttc.code import Code
 
 FACTORS = ("first SNR with zero BER", "mean BER", "minimum BER")
+Entrant = TypeVar("Entrant", Code, str)
 
 
 def factors(ber: ArrayLike, snr_db: Sequence[float]) -> NDArray[np.float64]:
@@ -56,7 +58,7 @@ def compete(first: ArrayLike, second: ArrayLike, coin: ArrayLike) -> NDArray[np.
 
 
 def first_wins(
-    first: Code, second: Code, scores: Mapping[Code, NDArray[np.float64]], seed: int
+    first: Entrant, second: Entrant, scores: Mapping[Entrant, NDArray[np.float64]], seed: int
 ) -> bool:
     """Judge two simulated codes by their `factors`. The coin ignores the order of the pair."""
     low, high = sorted((first, second))

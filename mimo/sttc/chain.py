@@ -16,13 +16,15 @@ from mimo.kernels.lanes import Words
 from mimo.link.spec import Link
 from mimo.stats.draws import Purpose
 from mimo.sttc.code import Code
+from mimo.sttc.families import family_of
 from mimo.sttc.frames import Draws, Frames, batches
+from mimo.sttc.link import AnyCode
 
 _SETTLES_FROM_DB = -30  # Far below, float32 loses the signal in the noise: right may be luck.
 
 
 def count_errors(
-    codes: Sequence[Code],
+    codes: Sequence[AnyCode],
     link: Link,
     snr_db: Sequence[float],
     trials: range,
@@ -47,7 +49,7 @@ def count_errors(
 
 
 def count_by_group(
-    grids: Mapping[Code, Sequence[float]],
+    grids: Mapping[AnyCode, Sequence[float]],
     link: Link,
     trials: range,
     seed: int,
@@ -63,7 +65,8 @@ def count_by_group(
     for draws, sharing, _ in batches(codes, link, trials, seed, purpose):
         for position in sharing:
             code = codes[position]
-            _add(sweep(code, draws, grids[code]), draws.trials.start % groups, counts[position])
+            errors = family_of(code).sweep(code, draws, grids[code])
+            _add(errors, draws.trials.start % groups, counts[position])
     return counts
 
 

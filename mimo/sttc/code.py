@@ -117,6 +117,28 @@ class Code:
         """The number of zero symbols that bring the encoder back to state zero."""
         return max(self.memories)
 
+    @property
+    def key(self) -> tuple[int | str, ...]:
+        """The code's part of an id."""
+        return self.psk, self.compact
+
+    @property
+    def modulation(self) -> str:
+        return PSK_NAMES[self.psk].lower()
+
+    @property
+    def bits_per_use(self) -> float:
+        """The data bits in a channel use, the tail apart."""
+        return float(self.bits_per_symbol)
+
+    def steps(self, length: int) -> int:
+        """Return the channel uses that a frame of `length` data symbols takes."""
+        return length + self.tail
+
+    def frame_bits(self, length: int) -> int:
+        """Return the data bits in such a frame."""
+        return length * self.bits_per_symbol
+
     def _check_rectangle(self) -> None:
         widths = [len(row) for row in self.generator]
         if not any(widths):

@@ -16,15 +16,15 @@ from mimo.stats.draws import Purpose, block_key
 from mimo.stats.streams import FrameStream, in_lanes
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import pack, transmit, words_of
-from mimo.sttc.link import require_fit, step_bytes
+from mimo.sttc.link import AnyCode, require_fit, step_bytes
 from mimo.sttc.viterbi import viterbi
 
 _BATCH_BYTES = 2**23  # Large enough to hide Python's share, small enough for the last-level cache.
 
 
-def batch_size(link: Link, code: Code) -> int:
+def batch_size(link: Link, code: AnyCode) -> int:
     """Return how many frames to work on at once. Results do not depend on it."""
-    frame_bytes = (link.length + code.tail) * step_bytes(link, code) + 16 * link.rx * code.tx
+    frame_bytes = code.steps(link.length) * step_bytes(link, code) + 16 * link.rx * code.tx
     return WIDTH * min(max(_BATCH_BYTES // (frame_bytes * WIDTH), 1), 256)
 
 
@@ -65,15 +65,15 @@ class Draws:
 
 
 def batches(
-    codes: Sequence[Code], link: Link, trials: range, seed: int, purpose: Purpose
+    codes: Sequence[AnyCode], link: Link, trials: range, seed: int, purpose: Purpose
 ) -> Iterator[tuple[Draws, list[int], slice]]:
     """Yield draws, the positions of the codes that share them, and their place in `trials`."""
     for code in codes:
         require_fit(link, code)
     for tx in sorted({code.tx for code in codes}):
         sharing = [position for position, code in enumerate(codes) if code.tx == tx]
-        longest = max((codes[position] for position in sharing), key=lambda code: code.tail)
-        steps, size = link.length + longest.tail, batch_size(link, longest)
+        steps = max(codes[position].steps(link.length) for position in sharing)
+        size = min(batch_size(link, codes[position]) for position in sharing)
         sized = replace(link, tx=tx)
         fade = frame_sampler(sized, steps)
         for start in range(0, len(trials), size):

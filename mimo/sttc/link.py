@@ -1,11 +1,14 @@
-"""A link as trellis codes use it. Each code brings its own transmit antennas and PSK order."""
+"""A link as space-time codes use it. Each code brings its own transmit antennas and modulation."""
 
 from dataclasses import replace
 from typing import Any
 
 from mimo.errors import SpecError
 from mimo.link.spec import Fading, Link
+from mimo.sttc.blocks.code import BlockCode
 from mimo.sttc.code import Code
+
+AnyCode = Code | BlockCode
 
 MAX_RX = 64
 MAX_FRAME_BYTES = 2**25  # Frames are decoded 32 at a time, so a worker stays under 1 GiB of them.
@@ -84,23 +87,25 @@ def require_estimator(link: Link) -> None:
         )
 
 
-def frame_bits(link: Link, code: Code) -> int:
+def frame_bits(link: Link, code: AnyCode) -> int:
     """Return the number of data bits in a frame."""
-    return link.length * code.bits_per_symbol
+    return code.frame_bits(link.length)
 
 
-def step_bytes(link: Link, code: Code) -> int:
+def step_bytes(link: Link, code: AnyCode) -> int:
     """Bound the memory that one symbol of one frame takes while it is simulated."""
+    if isinstance(code, BlockCode):
+        return code.step_bytes(link.rx, link.varies_in_frame)
     signals = 4 * 8 * link.rx  # The noise, its working copy, and two paths' signals.
     copies = 2 if link.knows_channel else 4  # H, and a working copy or an estimate's terms.
     channels = copies * 8 * link.rx * code.tx if link.varies_in_frame else 0
     return signals + channels + 4 + code.states * code.psk // 16
 
 
-def require_fit(link: Link, code: Code) -> None:
+def require_fit(link: Link, code: AnyCode) -> None:
     """Refuse a link that does not suit the code's antennas, and frames too long for memory."""
     replace(link, tx=code.tx)  # A link checks itself.
-    longest = MAX_FRAME_BYTES // step_bytes(link, code) - code.tail
+    longest = MAX_FRAME_BYTES // step_bytes(link, code) - (code.steps(link.length) - link.length)
     if link.length > longest:
         raise SpecError(
             f"Frames of {link.length:,} symbols would take more than 1 GiB with {code} and "

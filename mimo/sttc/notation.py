@@ -6,11 +6,18 @@ import unicodedata
 from typing import Any
 
 from mimo.errors import SpecError
+from mimo.sttc.blocks.catalogue import BLOCK_CODES, block_code_named
+from mimo.sttc.blocks.code import BlockCode
 from mimo.sttc.catalogue import CATALOGUE, entry_named
 from mimo.sttc.code import PSK_NAMES, Code, Matrix, bits_per_symbol
 from mimo.sttc.trellis import code_of_table
 
 SPELLINGS = "a catalogue name (tarokh-4), a matrix in quotes ('[0 0 2 1; 2 1 0 0]') or 0021/2100"
+
+_NOT_A_TRELLIS = (
+    "{} is a block code, but a trellis code is needed here. "
+    "Block codes go to `sttc simulate`, `sttc compare` and `sttc info`."
+)
 
 _ASSIGNMENT = re.compile(r"[^\W\d][\w^{}]*\s*=")
 _SEQUENCE = re.compile(r"\[((?:\s*\([^][()]*\)\s*,?)+)\s*\]")
@@ -49,6 +56,8 @@ def parse_code(code: object, psk: int | None = None) -> Code:
         bits_per_symbol(psk)
     if isinstance(code, Code):
         parsed = code
+    elif isinstance(code, BlockCode):
+        raise SpecError(_NOT_A_TRELLIS.format(code.name))
     elif isinstance(code, str):
         parsed = _from_text(code, psk or 4)
     else:
@@ -85,8 +94,10 @@ def _from_text(typed: str, psk: int) -> Code:
                 f"that generator anyway, give '{entry.code.as_sequences}' in place of the name."
             )
         return entry.code
+    if block_code_named(typed):
+        raise SpecError(_NOT_A_TRELLIS.format(typed))
     if text[:1].isalpha():
-        close = difflib.get_close_matches(text.casefold(), CATALOGUE)
+        close = difflib.get_close_matches(text.casefold(), [*CATALOGUE, *BLOCK_CODES])
         advice = f"Did you mean {' or '.join(close)}?" if close else f"Give {SPELLINGS}."
         raise SpecError(
             f"No code is named {_quote(typed)}. {advice} `mimo sttc codes` lists the catalogue."

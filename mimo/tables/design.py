@@ -3,11 +3,11 @@
 import pyarrow as pa
 
 from mimo.batch.job import Table
-from mimo.tables.links import LINK_SETTINGS, add_link_settings
+from mimo.tables.codes import CODE, add_code_and_link
+from mimo.tables.links import LINK_SETTINGS
 
 _PROBLEM = {
-    "generator": "string",
-    "psk": "int64",
+    **CODE,
     "tx": "int64",
     "rx": "int64",
     "length": "int64",
@@ -35,7 +35,7 @@ STTC_TARGETS = Table(
     key=("curve_id",),
     sums=("sums", "powers"),
     version=2,
-    upgrades={1: add_link_settings},
+    upgrades={1: add_code_and_link},
 )
 
 # A row is one code of one search, as far as it got in the search or as measured afresh.
@@ -51,5 +51,5 @@ STTC_SEARCH = Table(
     },
     key=(),
     version=2,
-    upgrades={1: add_link_settings},
+    upgrades={1: add_code_and_link},
 )

@@ -6,19 +6,19 @@ import pyarrow as pa
 
 from mimo.batch.job import Row, Table
 from mimo.stats.weighted import WEIGHT_SUMS
+from mimo.tables.codes import CODE, add_code_and_link
 from mimo.tables.counts import CURVE_COLUMNS, count_table
-from mimo.tables.links import LINK_SETTINGS, add_link_settings
+from mimo.tables.links import LINK_SETTINGS
 
 CODE_COLUMNS = {
-    "generator": "string",
-    "psk": "int64",
+    **CODE,
     "fading": "string",
     "length": "int64",
     "purpose": "string",
     **LINK_SETTINGS,
 }
 
-STTC = replace(count_table("sttc", CODE_COLUMNS), version=2, upgrades={1: add_link_settings})
+STTC = replace(count_table("sttc", CODE_COLUMNS), version=2, upgrades={1: add_code_and_link})
 
 
 def _bound_left_out(rows: pa.Table) -> pa.Table:
@@ -48,5 +48,5 @@ STTC_FADE = Table(
     },
     sums=(*WEIGHT_SUMS, "left_out_weight"),
     version=3,
-    upgrades={1: _bound_left_out, 2: add_link_settings},
+    upgrades={1: _bound_left_out, 2: add_code_and_link},
 )

@@ -94,7 +94,7 @@ def test_a_model_trained_again_under_its_name_is_a_new_version(results):
         ("baro-4", {}, ["[2 0 1 3; 2 2 0 1]"]),
         ("kbest", {}, ["kbest:k=4"]),
         ((), {"k": 4}, ["kbest:k=4"]),
-        ((), {"modulation": "QPSK"}, ["kbest:k=4", "zf"]),
+        ((), {"modulation": "QPSK", "tx": 4}, ["kbest:k=4", "zf"]),
     ],
 )
 def test_curves_are_chosen_by_name_and_trait(results, names, where, expected):

@@ -14,8 +14,9 @@ from mimo.link.spec import Link
 from mimo.stats.gamma import gamma_cdf, gamma_quantile
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import transmit
+from mimo.sttc.families import family_of
 from mimo.sttc.frames import Draws, Frames
-from mimo.sttc.link import frame_bits
+from mimo.sttc.link import AnyCode, frame_bits
 
 Reals = NDArray[np.float64]
 
@@ -29,20 +30,20 @@ def failure_chances(link: Link, ratios: Reals) -> Reals:
     return gamma_cdf(paths, ratios) if link.has_gamma_fade else (ratios > paths).astype(float)
 
 
-def frame_estimates(code: Code, draws: Draws, snr_db: float) -> Reals:
+def frame_estimates(code: AnyCode, draws: Draws, snr_db: float) -> Reals:
     """Estimate FER and BER from each frame of one batch: shape (2, frames).
 
     For BER the frame is decoded once more, with g drawn from below T / snr, and its share of wrong
     bits is multiplied by the chance of such a g.
     """
-    link, frames, snr = draws.link, Frames(code, draws), 10 ** (snr_db / 10)
+    link, family, snr = draws.link, family_of(code), 10 ** (snr_db / 10)
     if not link.has_gamma_fade:
-        wrong = frames.bit_errors(frames.decode(snr**-0.5))
+        wrong = family.bit_errors(code, draws, np.full(len(draws.trials), snr**-0.5))
         return np.array([wrong > 0, wrong / frame_bits(link, code)])
-    chance = failure_chances(link, frame_thresholds(code, draws) / snr)
+    chance = failure_chances(link, family.frame_thresholds(code, draws) / snr)
     depth = draws.stream("depth").uniform().ravel()[: len(chance)]
     level = snr * gamma_quantile(link.tx * link.rx, chance * depth)
-    wrong = frames.bit_errors(frames.decode(np.sqrt(draws.power / level.clip(_LOWEST))))
+    wrong = family.bit_errors(code, draws, np.sqrt(draws.power / level.clip(_LOWEST)))
     return np.array([chance, chance * wrong / frame_bits(link, code)])
 
 

@@ -19,20 +19,21 @@ from numpy.typing import NDArray
 from mimo.kernels.jit import kernel
 from mimo.link.spec import Link
 from mimo.stats.draws import Purpose
-from mimo.sttc.chain import sweep
-from mimo.sttc.code import Code
 from mimo.sttc.design.pairs import Reals
 from mimo.sttc.design.target import Target
+from mimo.sttc.families import family_of
 from mimo.sttc.frames import Draws, batches
-from mimo.sttc.link import frame_bits
-from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates, frame_thresholds
+from mimo.sttc.link import AnyCode, frame_bits
+from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates
 from mimo.sttc.rare_events.proposal import proposal_at, proposal_for
 
 _STEPS = 32  # Thresholds are rounded to this many steps a dB.
 _REACH = 20  # A fade is never this many dB stronger than its mean.
 
 
-def weight_sums(code: Code, link: Link, snr_db: Sequence[float], trials: range, seed: int) -> Reals:
+def weight_sums(
+    code: AnyCode, link: Link, snr_db: Sequence[float], trials: range, seed: int
+) -> Reals:
     """Sum the first four powers of the frames' FER and BER: shape (SNRs, 2, 4)."""
     sums, proposals = np.zeros((len(snr_db), 2, 4)), [proposal_at(code, link, s) for s in snr_db]
     for shared, _, _ in batches([code], link, trials, seed, "test"):
@@ -46,7 +47,12 @@ def weight_sums(code: Code, link: Link, snr_db: Sequence[float], trials: range, 
 
 
 def curve_sums(
-    codes: Sequence[Code], target: Target, trials: range, seed: int, purpose: Purpose, groups: int
+    codes: Sequence[AnyCode],
+    target: Target,
+    trials: range,
+    seed: int,
+    purpose: Purpose,
+    groups: int,
 ) -> tuple[Reals, Reals]:
     """Add up the frames' estimates of the target's rate, at each of `target.snr_db`.
 
@@ -66,10 +72,11 @@ def curve_sums(
     return sums, powers
 
 
-def _frame_error_curves(code: Code, draws: Draws, grid: range) -> tuple[Reals, NDArray[np.intp]]:
+def _frame_error_curves(code: AnyCode, draws: Draws, grid: range) -> tuple[Reals, NDArray[np.intp]]:
     """Return a table of curves, and the row of it that each frame's threshold selects."""
     curves = _chances_of_failing(draws.link, grid)
-    limits_db = 10 * np.log10(frame_thresholds(code, draws) / (code.tx * draws.link.rx) + 1e-300)
+    limits = family_of(code).frame_thresholds(code, draws)
+    limits_db = 10 * np.log10(limits / (code.tx * draws.link.rx) + 1e-300)
     rows = np.floor((limits_db - grid.start + _REACH) * _STEPS).clip(0, len(curves) - 1)
     return curves, rows.astype(np.intp)
 
@@ -84,9 +91,9 @@ def _chances_of_failing(link: Link, grid: range) -> Reals:
     return np.take(chances, np.arange(count)[:, None] + shifts)
 
 
-def _bit_error_curves(code: Code, draws: Draws, grid: range) -> tuple[Reals, NDArray[np.intp]]:
+def _bit_error_curves(code: AnyCode, draws: Draws, grid: range) -> tuple[Reals, NDArray[np.intp]]:
     """Decode each frame at every SNR without a fade, then average over the fade's depth."""
-    link, paths = draws.link, code.tx * draws.link.rx
+    link, paths, sweep = draws.link, code.tx * draws.link.rx, family_of(code).sweep
     if link.has_gamma_fade:  # The proposal has left |H|^2 = 1.
         draws = replace(draws, channel=draws.channel * np.float32(paths**0.5))
         levels_db, chances = _depths(paths, grid)

@@ -12,12 +12,12 @@ from mimo.stats.required_snr import bracket
 from mimo.sttc.code import Code
 from mimo.sttc.design.pairs import Reals
 from mimo.sttc.design.target import Target
+from mimo.sttc.families import family_of
 from mimo.sttc.frames import Draws, batches
-from mimo.sttc.link import require_estimator
-from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates, frame_thresholds
+from mimo.sttc.link import AnyCode, require_estimator
+from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates
 from mimo.sttc.rare_events.directions import UNIFORM_SHARE, Candidates, Mixture
-from mimo.sttc.rare_events.events import weak_events
-from mimo.sttc.rare_events.noise import UNMOVED_SHARE, can_move_noise, move_noise, union_bounds
+from mimo.sttc.rare_events.noise import UNMOVED_SHARE, union_bounds
 
 # The beam, the steps beyond the longest memory, and the components. Each is tried in turn, from
 # the first that suits the rate, until little is left out.
@@ -39,7 +39,7 @@ class Proposal:
         left_out: A bound on the FER that events which are seldom drawn can add.
     """
 
-    code: Code
+    code: AnyCode
     snr: float
     mixture: Mixture | None
     moves_noise: bool
@@ -57,28 +57,30 @@ class Proposal:
         if self.mixture:
             draws, weights, depths = self.mixture.apply(draws)
         if self.moves_noise:
-            draws, more = move_noise(self.code, draws, self.snr * depths)
+            draws, more = family_of(self.code).move_noise(self.code, draws, self.snr * depths)
             weights = weights * more
         return draws, weights
 
 
 @lru_cache(maxsize=256)
-def proposal_at(code: Code, link: Link, snr_db: float) -> Proposal:
+def proposal_at(code: AnyCode, link: Link, snr_db: float) -> Proposal:
     """Return the proposal for one SNR."""
     require_estimator(link)
     snr = 10 ** (snr_db / 10)
     if link.has_independent_rayleigh_uses:
-        return Proposal(code, snr, None, can_move_noise(code, link))
+        return Proposal(code, snr, None, family_of(code).can_move_noise(code, link))
     rough = _candidates(code, link, snr, 0).bounds(snr)[0].sum() / _SLACK
     return _refined(code, link, snr, None, range(0 if rough > 4 * _RARE else 2, len(_EFFORTS)))
 
 
 @lru_cache(maxsize=512)
-def proposal_for(code: Code, target: Target, *, is_screening: bool) -> Proposal:
+def proposal_for(code: AnyCode, target: Target, *, is_screening: bool) -> Proposal:
     """Return the proposal for about the SNR that reaches a target. A screening one is cheaper."""
     require_estimator(link := target.link)
     if link.has_independent_rayleigh_uses:
-        aim_db = _fast_aim_db(code, target) if can_move_noise(code, link) else 0.0
+        aim_db = 0.0
+        if isinstance(code, Code) and family_of(code).can_move_noise(code, link):
+            aim_db = _fast_aim_db(code, target)
         return proposal_at(code, link, aim_db)
     snr = 10 * target.fer ** (-1 / min(code.tx * link.rx, 2 * link.rx))
     first = 0 if target.fer > _RARE else 1 if is_screening else 2
@@ -88,7 +90,7 @@ def proposal_for(code: Code, target: Target, *, is_screening: bool) -> Proposal:
 
 
 @lru_cache(maxsize=4096)
-def uniform_left_out(code: Code, link: Link, snr_db: float) -> float:
+def uniform_left_out(code: AnyCode, link: Link, snr_db: float) -> float:
     """Bound the FER that stays hidden when directions are drawn uniformly."""
     snr = 10 ** (snr_db / 10)
     uniform = Mixture.of(_candidates(code, link, snr, 1), snr, 0)
@@ -125,7 +127,9 @@ def _fast_aim_db(code: Code, target: Target) -> float:
     return aim_db
 
 
-def _refined(code: Code, link: Link, snr: float, target: Target | None, efforts: range) -> Proposal:
+def _refined(
+    code: AnyCode, link: Link, snr: float, target: Target | None, efforts: range
+) -> Proposal:
     """Try each effort in turn until little is left out. A single one is taken on trust."""
     for effort in efforts:
         events, size = _candidates(code, link, snr, effort), _EFFORTS[effort][2]
@@ -148,11 +152,12 @@ def _refined(code: Code, link: Link, snr: float, target: Target | None, efforts:
     return _mixing(code, snr, mixture, left_out)
 
 
-def _mixing(code: Code, snr: float, mixture: Mixture, left_out: float = 0.0) -> Proposal:
+def _mixing(code: AnyCode, snr: float, mixture: Mixture, left_out: float = 0.0) -> Proposal:
     is_steep = mixture.diversity > _STEEP and mixture.bounds.sum() < _SLACK * _RARE
-    return Proposal(
-        code, snr, mixture, is_steep and can_move_noise(code, mixture.events.link), left_out
-    )
+    family = family_of(code)
+    moves_noise = is_steep and family.can_move_noise(code, mixture.events.link)
+    left_out = left_out if family.bounds_its_events(code) else 1.0  # As unsure as a count.
+    return Proposal(code, snr, mixture, moves_noise, left_out)
 
 
 def _pilot(proposal: Proposal, link: Link) -> Reals:
@@ -160,14 +165,14 @@ def _pilot(proposal: Proposal, link: Link) -> Reals:
     curve, snrs = np.zeros(len(_NEARBY_DB)), proposal.snr * 10 ** (np.array(_NEARBY_DB) / 10)
     for shared, _, _ in batches([proposal.code], link, _PILOT_FRAMES, 0, "train"):
         draws, weights = proposal.apply(shared)
-        limits = frame_thresholds(proposal.code, draws)
+        limits = family_of(proposal.code).frame_thresholds(proposal.code, draws)
         curve += failure_chances(draws.link, limits / snrs[:, None]) @ weights / len(_PILOT_FRAMES)
     return curve
 
 
-def _candidates(code: Code, link: Link, snr: float, effort: int) -> Candidates:
+def _candidates(code: AnyCode, link: Link, snr: float, effort: int) -> Candidates:
     beam, steps, components = _EFFORTS[effort]
-    events = weak_events(code, link.rx, snr, beam, min(steps, link.length) + code.tail)
+    events = family_of(code).weak_events(code, link, snr, beam, steps)
     return Candidates.among(events, link, 3 * components)
 
 

@@ -12,12 +12,22 @@ from mimo.report.exports import OutputFile
 from mimo.report.figures.trellis import draw_trellis
 from mimo.report.result import Result, Rows
 from mimo.report.table import Column
+from mimo.sttc.blocks.catalogue import BLOCK_CODES, built_in
+from mimo.sttc.blocks.code import BlockCode
 from mimo.sttc.catalogue import CATALOGUE, entries_like, provenance_notes
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.spectrum import Distance, distance_spectrum
+from mimo.sttc.link import AnyCode
 from mimo.studies.framework.arguments import Count, Location, Many
 from mimo.studies.framework.study import checked, stop_if_dry_run
-from mimo.studies.sttc.code_lists import CodeLike, Psk, resolve_code, resolve_codes
+from mimo.studies.sttc.code_lists import (
+    BITS_PER_USE,
+    CodeLike,
+    Psk,
+    resolve_any_codes,
+    resolve_code,
+    trellis_codes,
+)
 
 CRITERIA_COLUMNS: tuple[str | Column, ...] = (
     *("name", "psk", "tx", "states"),
@@ -103,23 +113,27 @@ def sttc_info(
 ) -> CodeInfo | Rows:
     """Show a code's real states, design criteria and defects. Several codes give a table.
 
+    So does a block code, which has no states and only the criteria for quasi-static fading.
+
     Args:
         code: Catalogue names, generators such as 2013/2201, or files of codes.
         psk: The PSK order of a generator: 2, 4 (the default) or 8. Names bring their own.
         picture: Draw one code's trellis in this PDF, PNG or SVG file.
         file: Also write the table of criteria to this .csv, .mat or .tex file.
     """
-    codes, output = resolve_codes(code, psk), _output(file)
+    codes, output = resolve_any_codes(code, psk), _output(file)
     parsed, *others = codes.values()
     if picture:
         if others:
             raise SpecError(f"--picture draws one code, but {len(codes)} were given. Pick one.")
+        if not isinstance(parsed, Code):
+            raise SpecError(f"--picture draws a trellis, but {parsed.name} is a block code.")
         stop_if_dry_run("the picture")
         draw_trellis(parsed, picture)
     rows = [_criteria_row(label, each) for label, each in codes.items()]
-    notes = [*_criteria_notes(rows), *provenance_notes(codes)]
-    table = _written(Rows(rows, CRITERIA_COLUMNS, notes=notes), output)
-    if others:
+    notes = [*_criteria_notes(rows), *provenance_notes(trellis_codes(codes))]
+    table = _written(Rows(rows, _columns(rows), notes=notes), output)
+    if others or not isinstance(parsed, Code):
         return table
     return CodeInfo(
         generator=str(parsed),
@@ -146,9 +160,9 @@ def sttc_codes(
     """List the catalogue of codes, with their design criteria and each generator's provenance.
 
     Args:
-        psk: List only the codes with this PSK order.
+        psk: List only the trellis codes with this PSK order.
         tx: List only the codes with this many transmit antennas.
-        states: List only the codes with this many states.
+        states: List only the trellis codes with this many states.
         file: Also write the table to this .csv, .mat or .tex file.
     """
     output, size = _output(file), {"psk": psk, "tx": tx, "states": states}
@@ -157,16 +171,22 @@ def sttc_codes(
         for entry in CATALOGUE.values()
         if all(wanted in (None, getattr(entry.code, name)) for name, wanted in size.items())
     ]
-    if not entries:
+    blocks = [
+        _criteria_row(name, code) | {"provenance": family.source}
+        for name, family in BLOCK_CODES.items()
+        if psk is None and states is None and tx in (None, (code := built_in(name)).tx)
+    ]
+    if not entries and not blocks:
         raise SpecError("The catalogue has no code of that size. `mimo sttc codes` lists them all.")
     rows = [_criteria_row(e.name, e.code) | {"provenance": e.provenance} for e in entries]
+    rows += blocks
     twins = dict.fromkeys(
         " and ".join(sorted([entry.name, *entry.aliases]))
         for entry in entries
         if entry.aliases and not entry.checked
     )
     notes = [f"As recalled, {names} are one code, up to a symmetry." for names in twins]
-    columns = (*CRITERIA_COLUMNS, "provenance")
+    columns = (*_columns(rows), "provenance")
     return _written(Rows(rows, columns, notes=[*_criteria_notes(rows), *notes]), output)
 
 
@@ -209,8 +229,27 @@ def sttc_spectrum(
     return _written(Rows(rows, columns, f"The error events of {label} {words}.", notes), output)
 
 
-def _criteria_row(label: str, code: Code) -> dict[str, Any]:
-    size = {"psk": code.psk, "tx": code.tx, "states": code.states}
+def _columns(rows: Sequence[Mapping[str, Any]]) -> list[str | Column]:
+    """A trellis code's PSK order says how many bits it carries, but a block code has none."""
+    has_blocks = any(row["psk"] is None for row in rows)
+    return [*CRITERIA_COLUMNS[:4], *[BITS_PER_USE] * has_blocks, *CRITERIA_COLUMNS[4:]]
+
+
+def _criteria_row(label: str, code: AnyCode) -> dict[str, Any]:
+    if isinstance(code, BlockCode):
+        from mimo.sttc.blocks.events import design_criteria
+
+        size = {"psk": None, "tx": code.tx, "states": None, "bits_per_use": code.bits_per_use}
+        found = design_criteria(code) | {"min_hamming": None, "min_product": None}
+        defects = "rank-deficient" if (found["rank"] or code.tx) < code.tx else ""
+        verdict = {"exact": found["rank"] is not None, "defects": defects}
+        return {"name": label, **size, "generator": str(code), **found, **verdict}
+    size = {
+        "psk": code.psk,
+        "tx": code.tx,
+        "states": code.states,
+        "bits_per_use": code.bits_per_use,
+    }
     row = {"name": label, **size, "generator": str(code), **_criteria(code)}
     return row | {"defects": ", ".join(row["defects"])}
 
@@ -223,7 +262,8 @@ def _criteria(code: Code) -> dict[str, Any]:
 
 def _criteria_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return [
-        f"{row['name']} has too many error events to try: its rank and det are lower bounds."
+        f"{row['name']} has too many error events to try: its rank and det are "
+        f"{'unknown' if row['rank'] is None else 'lower bounds'}."
         for row in rows
         if not row["exact"]
     ]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 from mimo.batch.job import Row
 from mimo.errors import SpecError
@@ -17,18 +17,18 @@ from mimo.sttc.catalogue import entries_of_size
 from mimo.sttc.code import PSK_NAMES, Code
 from mimo.sttc.design.symmetry import equivalent
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import describe_link
+from mimo.sttc.link import AnyCode, describe_link
 from mimo.studies.framework.arguments import Count, Seed, flag
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sequential import Confidence, PrecisionDb, SequentialTest, ToleranceDb
-from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_code
+from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_any_code, trellis_codes
 from mimo.studies.sttc.curves import CountJob
 from mimo.studies.sttc.links import CodeOptions, code_link
 from mimo.studies.sttc.targets import Measurement
 
 PAPER_SNR = "0:2:24"
 
-Labelled = tuple[str, Code]
+Labelled = tuple[str, AnyCode]
 
 
 @study
@@ -51,7 +51,7 @@ def sttc_compare(
     """Say which of two codes needs less SNR for a target error rate, and by how many dB.
 
     Args:
-        first: A catalogue name, or a generator such as 2013/2201.
+        first: A catalogue name such as tarokh-4 or alamouti, or a generator such as 2013/2201.
         second: The code to compare it with.
         against: Instead of a second code, rank the code among the catalogue's codes of its size.
         fer: The frame error rate to reach (default 1e-2).
@@ -67,32 +67,41 @@ def sttc_compare(
     """
     if (second is None) == (against is None):
         raise SpecError("Give either a second code or --against catalogue.")
-    link, ours = code_link(options), resolve_code(first, psk)
+    link, ours = code_link(options), resolve_any_code(first, psk)
     if rule == "paper":
         _refuse_under_paper_rule(
             against=against, fer=fer, ber=ber,
             tolerance_db=tolerance_db, precision_db=precision_db, confidence=confidence,
         )  # fmt: skip
-        return _compete(ours, resolve_code(second, psk), link, frames or PLAIN_FRAMES, seed)
+        return _compete(ours, _opponent(ours, second, psk), link, frames or PLAIN_FRAMES, seed)
 
     test = SequentialTest.from_flags(frames, confidence, tolerance_db, precision_db)
     measurement = Measurement(Target.chosen(link, fer, ber), seed)
     if against:
         return _rank(ours, measurement, test)
-    return _compare(ours, resolve_code(second, psk), measurement, test)
+    return _compare(ours, _opponent(ours, second, psk), measurement, test)
+
+
+def _opponent(first: Labelled, second: object, psk: int | None) -> Labelled:
+    label, code = resolve_any_code(second, psk)
+    if label == first[0] and code != first[1]:
+        raise SpecError(f"Two different codes are named {label!r}. Rename one of them.")
+    return label, code
 
 
 def _gains(
-    code: Code, others: Sequence[Code], measurement: Measurement, test: SequentialTest
+    code: AnyCode, others: Sequence[AnyCode], measurement: Measurement, test: SequentialTest
 ) -> tuple[list[Needed], list[Gain]]:
     """Return the curves of the code and the others, and its gain over each of them."""
     # Codes that differ only in name share one measurement, so they tie exactly.
-    alike = [code, *(other for other in others if equivalent(code, other, measurement.target.link))]
+    link = measurement.target.link
+    trellises = [each for each in (code, *others) if isinstance(each, Code)]
+    alike = [each for each in trellises if isinstance(code, Code) and equivalent(code, each, link)]
     entrants = [min(alike) if each in alike else each for each in (code, *others)]
-    job = measurement.job(sorted(entrants))
+    job = measurement.job(sorted(entrants, key=str))
 
     def look(frames: int, risk: float) -> tuple[list[Needed], list[Gain]]:
-        measured: Mapping[Code, Needed] = job.measure(frames, risk)
+        measured: Mapping[AnyCode, Needed] = job.measure(frames, risk)
         ours, *theirs = curves = [measured[each] for each in entrants]
         return curves, [paired_gain(ours, other, risk, test.tolerance_db) for other in theirs]
 
@@ -119,6 +128,11 @@ def _compare(
 
 def _rank(ours: Labelled, measurement: Measurement, test: SequentialTest) -> Rows:
     (label, code), target = ours, measurement.target
+    if not isinstance(code, Code):
+        raise SpecError(
+            f"{label} is a block code, and the catalogue ranks trellis codes of equally many "
+            "states. Name a second code instead; `mimo sttc codes` lists them."
+        )
     size = f"{code.states}-state {PSK_NAMES[code.psk]} code for {code.tx} transmit antenna(s)"
     entries = entries_of_size(code.psk, code.tx, code.states)
     if not (others := [entry for entry in entries if entry.name != label]):
@@ -163,8 +177,14 @@ def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: i
     totals = active_engine().totals(job, frames)
     curves = [[totals[job.curve_id(code), snr] for snr in snr_db] for _, code in (first, second)]
     ours, theirs = factors([[p["bit_errors"] / p["bits"] for p in c] for c in curves], snr_db)
-    low, high = sorted((first, second))  # So that one code under two labels has one winner too.
-    wins = first_wins(low[1], high[1], {first[1]: ours, second[1]: theirs}, seed) == (first == low)
+    # Sorted, so that one code under two labels has one winner too.
+    entrants: list[Any] = [first[1], second[1]]
+    if len(trellis_codes(codes)) < len(codes):  # Only trellis codes have an order of their own.
+        entrants = [*map(str, entrants)]
+    low, high = entrants if (is_sorted := first[0] <= second[0]) else entrants[::-1]
+    wins = (
+        first_wins(low, high, dict(zip(entrants, (ours, theirs), strict=True)), seed) == is_sorted
+    )
     scores = zip(FACTORS, ours, theirs, strict=True)
     differences = (f"{name}, {a:.3g} against {b:.3g}" for name, a, b in scores if a != b)
     deciding = next(differences, "a coin, since all three factors are equal")
@@ -184,7 +204,13 @@ def _compete(first: Labelled, second: Labelled, link: Link, frames: int, seed: i
     )
 
 
-def _remarks(codes: Mapping[str, Code]) -> Iterator[str]:
-    if len({code.psk for code in codes.values()}) > 1:
-        yield "These codes carry different numbers of bits a symbol, and are compared at equal SNR."
+def _remarks(codes: Mapping[str, AnyCode]) -> Iterator[str]:
+    rates = [code.bits_per_use for code in codes.values()]
+    if len(set(rates)) > 1:
+        yield (
+            f"These codes carry different numbers of bits a channel use, {rates[0]:.3g} and "
+            f"{rates[1]:.3g}, and are compared at equal SNR."
+        )
+    elif not all(isinstance(code, Code) for code in codes.values()):
+        yield f"Both codes carry {rates[0]:.3g} bits a channel use."
     yield from code_notes(codes)

@@ -7,7 +7,7 @@ a few SNRs of each code's own, which are chosen as the counts come in.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
@@ -17,9 +17,8 @@ from mimo.stats.counted import CountedCrossing, Counts
 from mimo.stats.crossing_search import STEP_DB, CrossingSearch, Points
 from mimo.stats.draws import fingerprint
 from mimo.stats.required_snr import bracket
-from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import frame_bits
+from mimo.sttc.link import AnyCode, frame_bits
 from mimo.studies.framework.study import active_engine
 from mimo.tables.sttc_groups import STTC_GROUPS
 
@@ -28,13 +27,15 @@ if TYPE_CHECKING:
 
 _SCREENING_ERRORS = 8
 
+Entrant = TypeVar("Entrant", bound=AnyCode)
+
 
 @dataclass(frozen=True, eq=False)
 class GroupsJob(Job):
     """Counts errors by groups of frames. A point is (curve_id, snr_db), at any SNR."""
 
     measurement: "Measurement"
-    codes: Mapping[str, Code]
+    codes: Mapping[str, AnyCode]
 
     table = STTC_GROUPS
     block = 128
@@ -61,16 +62,16 @@ class GroupsJob(Job):
         return rows
 
 
-class Counting:
+class Counting(Generic[Entrant]):
     """Measures some codes against a target, with more frames each time."""
 
-    def __init__(self, measurement: "Measurement", codes: Sequence[Code]) -> None:
+    def __init__(self, measurement: "Measurement", codes: Sequence[Entrant]) -> None:
         self._target = measurement.target
-        self._codes = {fingerprint(measurement.id, code.psk, code.compact): code for code in codes}
+        self._codes = {fingerprint(measurement.id, *code.key): code for code in codes}
         self._job = GroupsJob(measurement, self._codes)
         self._points: Points = {curve: {} for curve in self._codes}
 
-    def measure(self, frames: int, risk: float) -> dict[Code, CountedCrossing]:
+    def measure(self, frames: int, risk: float) -> dict[Entrant, CountedCrossing]:
         """Store what is missing, and return what `frames` frames an SNR say of each code.
 
         `risk` is the chance allowed that the interval of a gain between two of them misses.
@@ -82,7 +83,7 @@ class Counting:
         found = search.look(self._points, self._count, frames, risk / 4)
         return {self._codes[curve]: crossing for curve, crossing in found.items()}
 
-    def screen(self, frames: int) -> dict[Code, float]:
+    def screen(self, frames: int) -> dict[Entrant, float]:
         """Find by bisection about where each code reaches `screening_rate`, to rank the codes.
 
         One that never does gets the highest SNR plus its rate there, so that a lower floor wins.
@@ -110,7 +111,7 @@ class Counting:
         totals = active_engine().totals(self._job, dict.fromkeys(points, frames))
         return {point: self._counts(self._codes[point[0]], row) for point, row in totals.items()}
 
-    def _counts(self, code: Code, totals: Row) -> Counts:
+    def _counts(self, code: AnyCode, totals: Row) -> Counts:
         if self._target.metric == "fer":
             failed = np.asarray(totals["frame_errors_by_group"], float)
             return Counts(failed, float(failed.sum()), totals["frames"])

@@ -1,4 +1,4 @@
-"""Error-rate curves of space-time trellis codes."""
+"""Error-rate curves of space-time codes."""
 
 import math
 from abc import abstractmethod
@@ -12,12 +12,14 @@ from mimo.link.snr import parse_snr
 from mimo.report.comparison import SNR_MEANING
 from mimo.report.result import Rows
 from mimo.report.selection import group
+from mimo.report.table import Column
 from mimo.stats.draws import fingerprint
 from mimo.stats.intervals import count_rates
 from mimo.stats.stopping import StopRule
 from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
 from mimo.sttc.code import Code
 from mimo.sttc.link import (
+    AnyCode,
     describe_link,
     frame_bits,
     link_columns,
@@ -28,8 +30,16 @@ from mimo.sttc.link import (
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.framework.arguments import Count, Fraction, Many, Seed, Snr
 from mimo.studies.framework.study import study
-from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_codes
+from mimo.studies.sttc.code_lists import (
+    BITS_PER_USE,
+    CodeLike,
+    Psk,
+    code_notes,
+    resolve_any_codes,
+    trellis_codes,
+)
 from mimo.studies.sttc.links import CodeOptions, code_link
+from mimo.tables.codes import code_columns
 from mimo.tables.sttc import STTC, STTC_FADE
 
 ALGORITHM_VERSION = 1  # Part of every curve_id: raise it when a frame's result changes.
@@ -37,8 +47,8 @@ ESTIMATOR_VERSION = 2  # The same for the rare-event estimator alone.
 
 
 @dataclass(frozen=True, eq=False)
-class CodeJob(CurveJob[Code]):
-    """The curves of trellis codes."""
+class CodeJob(CurveJob[AnyCode]):
+    """The curves of trellis codes and block codes."""
 
     block = 32  # One group of lanes.
     version: ClassVar[tuple[int, ...]] = (ALGORITHM_VERSION,)
@@ -47,8 +57,9 @@ class CodeJob(CurveJob[Code]):
         for code in self.subjects.values():
             require_fit(self.link, code)
 
-    def curve_id(self, subject: Code) -> str:
-        problem = subject.generator, subject.psk, [*trellis_key(self.link).values()], self.seed
+    def curve_id(self, subject: AnyCode) -> str:
+        code = (subject.generator, subject.psk) if isinstance(subject, Code) else subject.key
+        problem = *code, [*trellis_key(self.link).values()], self.seed
         return fingerprint(self.table.name, *self.version, *problem, "test")
 
     def measure(self, points: Sequence[Point], trials: range) -> Iterator[tuple[Point, Row]]:
@@ -60,15 +71,15 @@ class CodeJob(CurveJob[Code]):
             for curve, code, sums in zip(
                 curves, codes, self.sums(codes, grid, trials), strict=True
             ):
-                about = {"generator": str(code), "psk": code.psk, "tx": code.tx, "purpose": "test"}
-                about |= {"device": "cpu", **link_columns(self.link)}
+                about = code_columns(code) | link_columns(self.link)
+                about |= {"purpose": "test", "device": "cpu"}
                 for snr_db, row in zip(grid, sums, strict=True):
-                    ebn0_db = snr_db - 10 * math.log10(code.bits_per_symbol)
+                    ebn0_db = snr_db - 10 * math.log10(code.bits_per_use)
                     yield (curve, snr_db), about | row | {"ebn0_db": ebn0_db}
 
     @abstractmethod
     def sums(
-        self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
+        self, codes: Sequence[AnyCode], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
         """Yield, for each code, its own columns at each SNR."""
 
@@ -79,7 +90,7 @@ class CountJob(CodeJob):
     table = STTC
 
     def sums(
-        self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
+        self, codes: Sequence[AnyCode], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
         from mimo.sttc.chain import count_errors
 
@@ -101,16 +112,17 @@ class FadeJob(CodeJob):
         require_estimator(self.link)
 
     def sums(
-        self, codes: Sequence[Code], snr_db: Sequence[float], trials: range
+        self, codes: Sequence[AnyCode], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
-        from mimo.sttc.design.criteria import has_full_rank
+        from mimo.sttc.families import family_of
         from mimo.sttc.rare_events.estimator import weight_sums
         from mimo.sttc.rare_events.proposal import proposal_at
 
         for code in codes:
             sums = weight_sums(code, self.link, snr_db, trials, self.seed).reshape(len(snr_db), -1)
+            full_rank = family_of(code).has_full_rank(code)
             yield [
-                dict(zip(WEIGHT_SUMS, point, strict=True), full_rank=has_full_rank(code))
+                dict(zip(WEIGHT_SUMS, point, strict=True), full_rank=full_rank)
                 | {"left_out_weight": len(trials) * proposal_at(code, self.link, snr).left_out}
                 for snr, point in zip(snr_db, sums.tolist(), strict=True)
             ]
@@ -132,7 +144,8 @@ def sttc_simulate(
     """Measure the FER and BER of codes over a fading channel, with 95% intervals.
 
     Args:
-        codes: Catalogue names, generators such as 2013/2201, or files of codes.
+        codes: Catalogue names, generators such as 2013/2201, or files of codes. The block codes
+            are alamouti, ostbc-3, ostbc-4 and golden, as in alamouti:modulation=16qam.
         snr: In dB: 10, 5,10,20, 8:13 or 0:2:24.
         psk: The PSK order of generators: 2, 4 (the default) or 8. Names bring their own.
         estimator: count counts errors. fade is importance sampling, and needs far fewer frames at
@@ -148,15 +161,20 @@ def sttc_simulate(
             f"The fade estimator counts no errors, so it cannot stop at {errors} of them. "
             f"Ask for a precision instead: {min(2 / errors**0.5, 0.5):.2g} is about as accurate."
         )
-    link, resolved = code_link(options), resolve_codes(codes, psk)
+    link, resolved = code_link(options), resolve_any_codes(codes, psk)
     job = (FadeJob if is_fade else CountJob)(resolved, link, parse_snr(snr), seed)
     rule = StopRule(frames, errors, precision)
     rows = measure_curves(job, rule, weighted_rates if is_fade else count_rates)
-    columns = [*COLUMNS, *["effective_frames"] * is_fade, *["stopped"] * rule.is_sequential]
+    for row in rows:
+        row["bits_per_use"] = resolved[row["curve"]].bits_per_use
+    has_blocks = len(trellis_codes(resolved)) < len(resolved)
+    shows_bits = has_blocks or len({code.bits_per_use for code in resolved.values()}) > 1
+    columns: list[str | Column] = [COLUMNS[0], *[BITS_PER_USE] * shows_bits, *COLUMNS[1:]]
+    columns += [*["effective_frames"] * is_fade, *["stopped"] * rule.is_sequential]
     return Rows(rows, columns, f"{describe_link(link)}. {SNR_MEANING}", [*_notes(resolved, rows)])
 
 
-def _notes(codes: Mapping[str, Code], rows: Sequence[Row]) -> Iterator[str]:
+def _notes(codes: Mapping[str, AnyCode], rows: Sequence[Row]) -> Iterator[str]:
     if any(row["fer"] is None or row["ber"] is None for row in rows):
         yield "A rate is unknown where the frames do not bound it. Ask for a --precision."
     yield from code_notes(codes)

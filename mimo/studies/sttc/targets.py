@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from mimo.batch.job import Job, Point, Row
 from mimo.stats.draws import Purpose, fingerprint
 from mimo.stats.paired import Crossing
 from mimo.stats.weighted import LARGEST_WEIGHT
-from mimo.sttc.code import Code
 from mimo.sttc.design.target import Target
-from mimo.sttc.link import link_columns, require_fit, trellis_key, why_counted
+from mimo.sttc.link import AnyCode, link_columns, require_fit, trellis_key, why_counted
 from mimo.studies.framework.study import active_engine
-from mimo.studies.sttc.counting import Counting
+from mimo.studies.sttc.counting import Counting, Entrant
 from mimo.studies.sttc.curves import ALGORITHM_VERSION, ESTIMATOR_VERSION
+from mimo.tables.codes import code_columns
 from mimo.tables.design import STTC_TARGETS
 from mimo.tables.links import link_settings
 
@@ -35,7 +35,7 @@ class Measurement:
     purpose: Purpose = "test"
     groups: int = 32
 
-    def job(self, codes: Iterable[Code]) -> "TargetJob | Counting":
+    def job(self, codes: Iterable[Entrant]) -> "TargetJob[Entrant] | Counting[Entrant]":
         """What measures these codes: the rare-event estimator where it holds, or else counting."""
         for code in (distinct := tuple(dict.fromkeys(codes))):
             require_fit(self.target.link, code)
@@ -48,12 +48,10 @@ class Measurement:
         draws = self.seed, self.purpose, self.groups
         return fingerprint(ALGORITHM_VERSION, ESTIMATOR_VERSION, target, draws)
 
-    def describe(self, code: Code) -> dict[str, Any]:
+    def describe(self, code: AnyCode) -> dict[str, Any]:
         """The columns that say what was measured."""
         return {
-            "generator": str(code),
-            "psk": code.psk,
-            "tx": code.tx,
+            **code_columns(code),
             **link_columns(self.target.link),
             **link_settings(self.target.link),
             "metric": self.target.metric,
@@ -64,20 +62,18 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class TargetJob(Job):
+class TargetJob(Job, Generic[Entrant]):
     """Sums of whole curves. A code is one point, so each pair that it is in reuses its frames."""
 
     measurement: Measurement
-    codes: tuple[Code, ...]
+    codes: tuple[Entrant, ...]
 
     table = STTC_TARGETS
     block = 256
 
     @cached_property
-    def _code_at(self) -> dict[Point, Code]:
-        return {
-            (fingerprint(self.measurement.id, code.psk, code.compact),): code for code in self.codes
-        }
+    def _code_at(self) -> dict[Point, Entrant]:
+        return {(fingerprint(self.measurement.id, *code.key),): code for code in self.codes}
 
     def points(self) -> Sequence[Point]:
         """One point for each code."""
@@ -107,11 +103,11 @@ class TargetJob(Job):
             for (curve_id,), code, sums, powers in zip(points, codes, *found, strict=True)
         ]
 
-    def screen(self, frames: int) -> dict[Code, float]:
+    def screen(self, frames: int) -> dict[Entrant, float]:
         """Return an SNR that seems to suffice for each code, however few the frames."""
         return {code: curve.reached_db for code, curve in self.measure(frames).items()}
 
-    def measure(self, frames: int, risk: float = 0.0) -> dict[Code, Crossing]:
+    def measure(self, frames: int, risk: float = 0.0) -> dict[Entrant, Crossing]:
         """Store what is missing, and return each code's curve over the first `frames` frames.
 
         Only `Counting` needs the risk in advance, to choose its SNRs.

@@ -1,0 +1,1 @@
+"""Linear space-time block codes, the baselines of trellis codes."""
