@@ -1,13 +1,16 @@
 """Our detectors beside Sionna's: the whole chain at one SNR, on one thread each.
 
     pip install -e '.[benchmark]'
-    python benchmarks/detection_sionna.py [--seconds 2] [--links 4x4 8x8] [--detectors zf ep]
+    python benchmarks/detection_sionna.py [--seconds 0.8] [--links 8x8] [--channels iid cdl-c]
+        [--detectors ep idle]
 
-The chain draws bits, channels and noise, detects, and counts bit errors. Sionna runs in its default
-single precision, at the best of several batch sizes, and is given one noise covariance for the
-whole batch. The two take turns, on the clock of CPU time. Their BERs come from independent draws,
-and `z` is the difference in standard errors. The last column has both sides' bit errors on the same
-frames. The exit status is 1 if any |z| is over 4, any such pair 2% apart, or any ratio under 3.
+The chain draws bits, channels and noise, detects, and counts bit errors. Both sides draw the same
+kind of channel. Sionna runs in its default single precision, at the best of several batch sizes,
+and is given one noise covariance for the whole batch. The two take turns, on the clock of CPU time.
+Their BERs come from independent draws, and `z` is the difference in standard errors. The last
+column has both sides' bit errors on the same frames. `idle` is a plug-in that returns zeros, and is
+set against Sionna's LMMSE chain. The exit status is 1 if any |z| is over 4, any such pair 2% apart,
+or any ratio under its target.
 """
 
 import argparse
@@ -17,30 +20,84 @@ import os
 import statistics
 import sys
 import time
+from dataclasses import replace
 
 os.environ["OMP_NUM_THREADS"] = "1"  # Before NumPy and torch read it.
 
+import numpy as np
 import sionna.phy
 import torch
-from sionna.phy.channel import FlatFadingChannel
+from sionna.phy.channel import (
+    ApplyFlatFadingChannel,
+    GenerateFlatFadingChannel,
+    KroneckerModel,
+    exp_corr_mat,
+)
+from sionna.phy.channel.tr38901 import CDL, AntennaArray
 from sionna.phy.mapping import BinarySource, Mapper
 from sionna.phy.mimo import EPDetector, KBestDetector, LinearDetector
+from sionna.phy.utils import complex_normal
 
 import mimo
 from mimo.detection.chain import Chain
 from mimo.detection.classical.baselines import parse_baseline
+from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.sampler import block_size
 from mimo.link.spec import Link
+from mimo.studies.detection.plugins import plugin_from_object
 
 # Each SNR leaves the best detector enough errors for the BERs to be compared closely.
-CASES = {
+LINKS = {
     "4x4": (Link(4, 4, "16qam"), 18.0),
     "8x8": (Link(8, 8, "16qam"), 18.0),
     "15x30": (Link(15, 30, "qpsk"), 5.0),
     "32x64": (Link(32, 64, "16qam"), 12.0),
 }
-DETECTORS = ("zf", "lmmse", "ep", "kbest")
+KRONECKER = {"channel": "kronecker", "tx_correlation": 0.5, "rx_correlation": 0.5}
+CHANNELS = {
+    "iid": {},
+    "kronecker": KRONECKER,
+    "cdl-c": {"channel": "cdl-c"},
+    "file": {"channel": "file"},
+    "iid+error": {"csi_error": 0.01},
+    "kronecker+error": KRONECKER | {"csi_error": 0.01},
+}
+DETECTORS = ("zf", "lmmse", "ep", "kbest", "idle")
+CELLS = [
+    *itertools.product(LINKS, ["iid"], DETECTORS[:4]),
+    *itertools.product(["8x8", "32x64"], list(CHANNELS)[1:], ["lmmse", "ep"]),
+    *itertools.product(["8x8", "32x64"], ["iid", "kronecker", "file"], ["idle"]),
+]
+TARGETS = {"lmmse": 8, "ep": 8, "idle": 4}  # Times Sionna's speed. The others have 3.
+FILE_MATRICES = 2000
+CARRIER_HZ = 3.5e9
 ROUNDS = 5
+
+
+def link_of(size, channel):
+    link, changes = LINKS[size][0], CHANNELS[channel]
+    if channel == "file":
+        parts = np.random.default_rng(0).normal(size=(FILE_MATRICES, link.rx, link.tx, 2))
+        changes = changes | {"channels": ChannelSet.of(parts @ [1, 1j])}
+    return replace(link, **changes)
+
+
+def idle(y, h, noise_variance):
+    return np.zeros((len(y), h.shape[-1]), complex)
+
+
+def sionna_channel(link):
+    """Return a function that draws a number of the link's matrices."""
+    if link.channels:
+        matrices = torch.as_tensor(link.channels.matrices)
+        return lambda frames: matrices[torch.randint(len(matrices), [frames])]
+    if link.channel.startswith("cdl"):
+        ends = (AntennaArray(1, n, "single", "V", "omni", CARRIER_HZ) for n in (link.tx, link.rx))
+        cdl = CDL(link.channel[-1].upper(), 100e-9, CARRIER_HZ, *ends, "uplink")
+        return lambda frames: cdl(frames, 1, 1.0)[0][:, 0, :, 0].sum((-2, -1))
+    roots = exp_corr_mat(link.tx_correlation, link.tx), exp_corr_mat(link.rx_correlation, link.rx)
+    correlation = KroneckerModel(*roots) if link.channel == "kronecker" else None
+    return GenerateFlatFadingChannel(link.tx, link.rx, correlation)
 
 
 def sionna_detector(name, link):
@@ -76,14 +133,17 @@ def sionna_chain(name, link, snr_db):
     """Return a function that runs a batch, and sums the bit errors and their squares."""
     detector, bits = sionna_detector(name, link), link.constellation.bits
     source, mapper = BinarySource(), Mapper("qam", bits)
-    channel = FlatFadingChannel(link.tx, link.rx, return_channel=True)
+    draw, send, e = sionna_channel(link), ApplyFlatFadingChannel(), link.csi_error
     noise = link.tx / 10 ** (snr_db / 10)  # Each of Sionna's antennas sends unit power.
-    covariance = noise * torch.eye(link.rx, dtype=torch.complex64)
+    covariance = (noise + e * link.tx) * torch.eye(link.rx, dtype=torch.complex64)
 
     @torch.no_grad()
     def run(frames):
         sent = source([frames, link.bits])
-        y, h = channel(mapper(sent), noise)
+        h = draw(frames)
+        y = send(mapper(sent), h, noise)
+        if e:
+            h = (1 - e) * h + complex_normal(h.shape, e * (1 - e))
         errors = (detector(y, h, covariance).reshape(sent.shape) != sent).sum(1)
         return int(errors.sum()), int((errors**2).sum())
 
@@ -91,7 +151,7 @@ def sionna_chain(name, link, snr_db):
 
 
 def our_chain(name, link, snr_db):
-    chain, done = Chain(link, {name: parse_baseline(name)}), 0
+    chain, done = Chain(link, {name: parse_baseline(name) or plugin_from_object(idle)}), 0
 
     def run(frames):
         nonlocal done
@@ -121,8 +181,8 @@ class Runner:
     def choose_batch(self, sizes):
         rates = {}
         for self.batch in sizes:
-            rates[self.batch] = max(self.rate(0.05), self.rate(0.05))
-            if self.batch / rates[self.batch] > 0.1:  # Python's overhead is long hidden.
+            rates[self.batch] = max(self.rate(0.02), self.rate(0.02))
+            if self.batch / rates[self.batch] > 0.05:  # Python's overhead is long hidden.
                 break
         self.batch = max(rates, key=rates.get)
 
@@ -132,45 +192,55 @@ class Runner:
         return mean, (self.squares / self.frames - mean**2) / self.frames
 
 
-def compare(name, link, snr_db, seconds):
-    theirs = Runner(sionna_chain(name, link, snr_db), 64)
-    ours = Runner(our_chain(name, link, snr_db), 4 * block_size(link))
-    theirs.choose_batch([64, 256, 1024, 4096, 16384])
-    ours.rate(0)  # Loads or compiles the kernels.
-    rounds = [(theirs.rate(seconds / ROUNDS), ours.rate(seconds / ROUNDS)) for _ in range(ROUNDS)]
-    their_rate, our_rate = map(statistics.median, zip(*rounds, strict=True))
+def agreement(theirs, ours, name, link, snr_db):
+    """Return the table's cells on the error rates, and whether the two sides agree."""
     (a, a_variance), (b, b_variance) = theirs.errors_per_frame(), ours.errors_per_frame()
     z = (b - a) / math.sqrt(a_variance + b_variance)
     their_errors, our_errors = on_the_same_frames(name, link, snr_db)
+    cells = f"{a / link.bits:.3e} | {b / link.bits:.3e} | {z:+.1f} | {their_errors} / {our_errors}"
+    return cells, abs(z) <= 4 and math.isclose(their_errors, our_errors, rel_tol=0.02)
+
+
+def compare(size, channel, name, seconds):
+    link, snr_db, is_idle = link_of(size, channel), LINKS[size][1], name == "idle"
+    theirs = Runner(sionna_chain("lmmse" if is_idle else name, link, snr_db), 64)
+    ours = Runner(our_chain(name, link, snr_db), 4 * block_size(link))
+    theirs.choose_batch([4, 16, 64, 256, 1024, 4096, 16384])
+    ours.rate(0)  # Loads or compiles the kernels.
+    rounds = [(theirs.rate(seconds / ROUNDS), ours.rate(seconds / ROUNDS)) for _ in range(ROUNDS)]
+    their_rate, our_rate = map(statistics.median, zip(*rounds, strict=True))
+    errors, agree = ("| | |", True) if is_idle else agreement(theirs, ours, name, link, snr_db)
     print(
-        f"| {link.tx}x{link.rx} {link.modulation} | {snr_db:g} | {name} | {their_rate:,.0f} "
-        f"| {our_rate:,.0f} | {our_rate / their_rate:.1f} | {a / link.bits:.3e} "
-        f"| {b / link.bits:.3e} | {z:+.1f} | {their_errors} / {our_errors} |",
+        f"| {size} {link.modulation} | {channel} | {snr_db:g} | {name} "
+        f"| {rounded(their_rate)} | {rounded(our_rate)} | {our_rate / their_rate:.1f} | {errors} |",
         flush=True,
     )
-    return (
-        abs(z) <= 4
-        and math.isclose(their_errors, our_errors, rel_tol=0.02)
-        and our_rate >= 3 * their_rate
-    )
+    return agree and our_rate >= TARGETS.get(name, 3) * their_rate
+
+
+def rounded(rate):
+    return f"{float(f'{rate:.3g}'):,.0f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seconds", type=float, default=2.0, help="for each side of each cell")
-    parser.add_argument("--links", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--seconds", type=float, default=0.8, help="for each side of each cell")
+    parser.add_argument("--links", nargs="+", choices=LINKS, default=list(LINKS))
+    parser.add_argument("--channels", nargs="+", choices=CHANNELS, default=list(CHANNELS))
     parser.add_argument("--detectors", nargs="+", choices=DETECTORS, default=DETECTORS)
     options = parser.parse_args()
+    chosen = itertools.product(options.links, options.channels, options.detectors)
+    if not (cells := sorted(set(chosen) & set(CELLS), key=CELLS.index)):
+        parser.error("The table has no such row. Choose more links, channels or detectors.")
     torch.set_num_threads(1)
     sionna.phy.config.device, sionna.phy.config.seed = "cpu", 0
     print(f"Sionna {sionna.__version__}, torch {torch.__version__}. Vectors a second.\n")
     print(
-        "| Link | SNR (dB) | Detector | Sionna | Ours | Ratio | Sionna's BER | Our BER | z "
-        "| Same frames |"
+        "| Link | Channel | SNR (dB) | Detector | Sionna | Ours | Ratio | Sionna's BER | Our BER "
+        "| z | Same frames |"
     )
-    print("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|")
-    cells = itertools.product(options.links, options.detectors)
-    passed = [compare(name, *CASES[case], options.seconds) for case, name in cells]
+    print("|---|---|--:|---|--:|--:|--:|--:|--:|--:|--:|")
+    passed = [compare(*cell, options.seconds) for cell in cells]
     return 0 if all(passed) else 1
 
 
