@@ -2,8 +2,11 @@
 
 Vectors have shape (n, batch) and matrices (rows, columns, batch). NumPy arrays go to our own CPU
 kernels and tensors to `torch.linalg`; the detectors themselves never ask which they have.
+On the CPU a matrix may also be in the complex form of `mimo.link.sampler`, shape (rows, columns,
+2, batch). `diagonal`, `multiply`, `gram` and `solve` take that, with vectors that stay real.
 """
 
+from importlib import import_module
 from types import ModuleType
 from typing import Literal, NamedTuple
 
@@ -23,7 +26,9 @@ class Solution(NamedTuple):
 
 
 def diagonal(matrix: Array) -> Array:
-    """Return a view of the diagonal."""
+    """Return the diagonal, not to be written to. That of a complex matrix must be real."""
+    if matrix.ndim == 4:
+        return diagonal(matrix[:, :, 0]).repeat(2, axis=0)
     return matrix.diagonal(0, 0, 1).T
 
 
@@ -39,6 +44,8 @@ def multiply(
     matrix: Array, vector: Array, shape: Shape = "full", transposed: bool = False
 ) -> Array:
     """Return Mv, or M'v."""
+    if matrix.ndim == 4:
+        return _kernels("hermitian").multiply(matrix, vector, transposed)
     if isinstance(matrix, np.ndarray):
         return _kernels().multiply(matrix, vector, transposed, shape == "upper")
     return (matrix * vector[:, None]).sum(0) if transposed else (matrix * vector).sum(1)
@@ -54,6 +61,8 @@ def back_substitute(upper: Array, target: Array) -> Array:
 
 def gram(channel: Array, shape: Shape = "full", paired: bool = False) -> Array:
     """Return F'F. If F is `paired`, made of blocks [[a, -b], [b, a]], half of that is copied."""
+    if channel.ndim == 4:
+        return _kernels("hermitian").gram(channel)
     if isinstance(channel, np.ndarray):
         return _kernels().gram(channel, {"full": 0, "upper": 1, "lower": -1}[shape], paired)
     return namespace(channel).einsum("kib,kjb->ijb", channel, channel).contiguous()
@@ -61,6 +70,8 @@ def gram(channel: Array, shape: Shape = "full", paired: bool = False) -> Array:
 
 def solve(matrix: Array, loading: Array, target: Array) -> Solution:
     """Solve (G + diag(loading)) x = target, for positive semidefinite G and positive loading."""
+    if matrix.ndim == 4:  # An unknown's two parts must then have one loading.
+        return Solution(*_kernels("hermitian").solve(matrix, loading, target))
     if isinstance(matrix, np.ndarray):
         return Solution(*_kernels().solve(matrix, loading, target, want_root=False)[0])
     root = _inverse_root(matrix, loading)
@@ -86,8 +97,6 @@ def _inverse_root(matrix: Array, loading: Array) -> Array:
     return torch.linalg.solve_triangular(lower, identity, upper=False).permute(1, 2, 0)
 
 
-def _kernels() -> ModuleType:
+def _kernels(name: str = "elimination") -> ModuleType:
     """Import Numba only once there is work, so that naming a detector stays quick."""
-    from mimo.kernels import elimination
-
-    return elimination
+    return import_module(f"mimo.kernels.{name}")

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,20 @@ from numpy.typing import NDArray
 from mimo.detection import algebra
 from mimo.detection.detector import Decide, Decision, Detector
 from mimo.detection.reception import Reception, Shared, shape_of
+from mimo.kernels import hermitian
 from mimo.kernels.arrays import Array, to_host
 from mimo.kernels.devices import fitting
 from mimo.link.antennas import Antennas, at_antennas
-from mimo.link.sampler import GROUP, Draw, Sampler, Weights, block_size
+from mimo.link.sampler import (
+    GROUP,
+    Draw,
+    Sampler,
+    Weights,
+    as_real,
+    block_size,
+    keeps_complex,
+    real_shape,
+)
 from mimo.link.spec import Link
 from mimo.stats.draws import block_rng, blocks
 
@@ -27,7 +37,6 @@ _GPU_BLOCKS = 16
 _GPU_BYTES = 8 * 16 * 4  # Free for each entry: doubles, in 16 arrays, in 4 tasks that share a card.
 
 DetectorSnr = tuple[str, float]  # A detector's key, and an SNR in dB.
-Frames = TypeVar("Frames", Draw, Antennas)
 
 
 @dataclass
@@ -64,13 +73,17 @@ class Tally:
 
 @dataclass(frozen=True)
 class _Batch:
-    """Frames that are decided together, of which `counted` belong to the wanted trials."""
+    """Frames that are decided together, of which `counted` belong to the wanted trials.
+
+    `peak` is that of their whole blocks, so that no cut changes a frame's precision.
+    """
 
     draw: Draw
     antennas: Antennas | None
     rng: Callable[[], np.random.Generator]
     counted: slice
     factor_seconds: float
+    peak: float
 
 
 class Chain:
@@ -108,12 +121,11 @@ class Chain:
     ) -> dict[DetectorSnr, Tally]:
         """Run frames `trials` at each point. A frame's errors depend on no other point or frame."""
         tallies = {point: new_tally() for point in points}
-        plan: dict[tuple[str | None, type], dict[float, list[str]]] = {}
-        for key, snr_db in tallies:
-            device = self.device_of(key)
-            precision = np.float64 if device else self._precision(snr_db)
-            plan.setdefault((device, precision), {}).setdefault(snr_db, []).append(key)
         for batch in self._batches([self.detectors[key] for key, _ in points], trials):
+            plan: dict[tuple[str | None, type], dict[float, list[str]]] = {}
+            for key, snr_db in tallies:
+                where = self.device_of(key), self._precision(key, snr_db, batch.peak)
+                plan.setdefault(where, {}).setdefault(snr_db, []).append(key)
             for (device, precision), sweep in plan.items():
                 for snr_db, reception in _receive(batch, list(sweep), precision, device):
                     for key in sweep[snr_db]:
@@ -122,11 +134,20 @@ class Chain:
                         self._run(key, batch, reception, tallies[key, snr_db])
         return tallies
 
-    def _precision(self, snr_db: float) -> type:
-        """Use single precision only where its rounding of H'H is far below the noise."""
+    def _precision(self, key: str, snr_db: float, peak: float) -> type:
+        """Use single precision only where its rounding of H'H is far below the noise.
+
+        `Reception.ridge` bounds that rounding. Over LMMSE's loading, it is 4.8e-7 times the
+        strength: under 1% here.
+        """
         link, weights = self.link, Weights.at(self.link, snr_db, 1.0)
-        strength = link.array_gain * weights.channel**2 / weights.stated
-        return np.float32 if link.is_triangular and 1e-3 < strength < 2e4 else np.float64
+        strength = link.array_gain * link.gain * peak * weights.channel**2 / weights.stated
+        detector = self.detectors[key]
+        suits = link.is_triangular or (keeps_complex(link) and detector.is_regularised)
+        may = suits and not self.device_of(key)
+        if detector.needs_antennas:  # Rounding would break the symmetries of a fixed H.
+            may = not link.model.omits_rows
+        return np.float32 if may and 1e-3 < strength < 2e4 else np.float64
 
     def _warm_up(self, key: str, batch: _Batch, snr_db: float, precision: type) -> None:
         """Decide one frame off the clock, so that loading and compiling are not timed."""
@@ -165,9 +186,11 @@ class Chain:
                 antennas = at_antennas(draw, self.seed, block)
             rng = partial(block_rng, self.seed, self.link.key, "test", block, "detector")
             start, stop = part.start // unit * unit, math.ceil(part.stop / unit) * unit
-            pending.append(_cut(_Batch(draw, antennas, rng, part, seconds), start, min(stop, size)))
+            whole = _Batch(draw, antennas, rng, part, seconds, _peak(draw))
+            pending.append(_cut(whole, start, min(stop, size)))
             is_last = (block + 1) * size >= trials.stop
-            is_full = len(pending) >= min(entries / draw.channel.size, _GPU_BLOCKS)
+            room = entries / (size * math.prod(real_shape(draw.channel)))
+            is_full = len(pending) >= min(room, _GPU_BLOCKS)
             if takes_rng or is_last or is_full:
                 yield _join(pending)
                 pending = []
@@ -181,41 +204,40 @@ def _receive(
             return values.astype(precision, copy=False)
         import torch
 
-        return torch.as_tensor(values, device=device).double()
+        tensor = torch.as_tensor(values, device=device).double()
+        return as_real(tensor) if tensor.ndim == 4 else tensor
 
-    draw = batch.draw
-    sent = np.zeros(draw.channel.shape[1:], precision)
-    sent[:: len(sent) // len(draw.sent)] = draw.sent  # BPSK sends nothing in quadrature.
-    draw = _mapped(place, draw)
-    signal = algebra.multiply(draw.channel, place(sent), shape_of(draw.link))
+    draw = batch.draw.mapped(place)
+    antennas = batch.antennas and replace(batch.antennas, precision=precision)
+    signal = algebra.multiply(draw.channel, draw.inputs(), shape_of(draw.link))
     power, channel, of_channel = draw.power(), None, Shared()
     for snr_db in sweep:
         weights = Weights.at(draw.link, snr_db, power)
         if channel is None or draw.link.pilots:  # Pilots give a better estimate at a higher SNR.
             channel, of_channel = draw.estimate(weights), Shared()
-        antennas = partial(batch.antennas.at, snr_db) if batch.antennas else tuple
+        seen = partial(antennas.at, snr_db) if antennas else tuple
         arrays = channel, *draw.received(signal, weights)
         yield (
             snr_db,
-            Reception(draw.link, *arrays, of_channel, Shared(), antennas, snr_db, batch.rng),
+            Reception(draw.link, *arrays, of_channel, Shared(), seen, snr_db, batch.rng),
         )
 
 
-def _mapped(function: Callable[..., Array], first: Frames, *others: Frames) -> Frames:
-    """Replace each array by `function` of it, and of the same array of any others."""
-    names = [f.name for f in fields(first) if isinstance(getattr(first, f.name), np.ndarray)]
-    arrays = {name: [getattr(each, name) for each in (first, *others)] for name in names}
-    return replace(first, **{name: function(*values) for name, values in arrays.items()})
+def _peak(draw: Draw) -> float:
+    """Return the greatest entry of any F'F, or for i.i.d. channels its diagonal's mean, 1."""
+    return float(hermitian.powers(draw.channel).max()) if keeps_complex(draw.link) else 1.0
 
 
 def _cut(batch: _Batch, start: int, stop: int) -> _Batch:
-    draw, counted = batch.draw, batch.counted
-    return _Batch(
-        _mapped(lambda values: np.ascontiguousarray(values[..., start:stop]), draw),
-        batch.antennas and _mapped(lambda values: values[start:stop], batch.antennas),
-        batch.rng,
-        slice(counted.start - start, counted.stop - start),
-        batch.factor_seconds * (stop - start) / draw.sent.shape[-1],
+    def cut(values: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(values[..., start:stop])
+
+    return replace(
+        batch,
+        draw=batch.draw.mapped(cut),
+        antennas=batch.antennas and batch.antennas.mapped(cut),
+        counted=slice(batch.counted.start - start, batch.counted.stop - start),
+        factor_seconds=batch.factor_seconds * (stop - start) / batch.draw.sent.shape[-1],
     )
 
 
@@ -223,12 +245,17 @@ def _join(batches: list[_Batch]) -> _Batch:
     """Join consecutive blocks, because a GPU needs far more than one to be busy."""
     if len(batches) == 1:
         return batches[0]
+
+    def join(*parts: NDArray[Any]) -> NDArray[Any]:
+        return np.concatenate(parts, axis=-1)
+
     antennas = [batch.antennas for batch in batches if batch.antennas]
     first, frames = batches[0].counted.start, sum(b.counted.stop - b.counted.start for b in batches)
     return _Batch(
-        _mapped(lambda *parts: np.concatenate(parts, -1), *(batch.draw for batch in batches)),
-        _mapped(lambda *parts: np.concatenate(parts), *antennas) if antennas else None,
+        batches[0].draw.mapped(join, *(batch.draw for batch in batches[1:])),
+        antennas[0].mapped(join, *antennas[1:]) if antennas else None,
         batches[0].rng,
         slice(first, first + frames),
         sum(batch.factor_seconds for batch in batches),
+        max(batch.peak for batch in batches),
     )

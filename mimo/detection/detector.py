@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from mimo.detection.reception import Reception
 from mimo.errors import SpecError
 from mimo.kernels.arrays import Array
+from mimo.link.sampler import keeps_complex
 from mimo.link.spec import Link
 
 VERSION = 1  # Raise it with any change to the draws or to a baseline's decisions.
@@ -36,12 +37,15 @@ class Detector(ABC):
         needs_antennas: Whether it reads the full H and y, and not their reduced form.
         needs_whole_blocks: Whether its rounding depends on the size of the batch, as torch's does.
         takes_rng: Whether it draws random numbers.
+        is_regularised: Whether it inverts H'H only with the noise variance added. It then gets
+            single precision on any complex channel, wherever that rounds far below the noise.
     """
 
     runs_on_gpu: bool = True
     needs_antennas: bool = False
     needs_whole_blocks: bool = False
     takes_rng: bool = False
+    is_regularised: bool = False
 
     @property
     @abstractmethod
@@ -57,6 +61,11 @@ class Detector(ABC):
     def version(self) -> str:
         """A hash of the code or the weights, for a detector that is not ours."""
         return ""
+
+    def version_on(self, link: Link) -> str:
+        """The version under which its counts on a link are filed."""
+        is_revised = self.is_regularised and keeps_complex(link)  # It once had double precision.
+        return f"{self.kind}-2" if is_revised else self.version
 
     def serving(self, link: Link) -> "Detector":
         """Return the detector to use on this link, or raise SpecError if it cannot serve it."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from mimo.detection import algebra
 from mimo.kernels.arrays import Array, namespace, wait_for
+from mimo.link.sampler import as_real, real_shape
 from mimo.link.spec import Link
 
 
@@ -47,7 +48,8 @@ class Reception:
     """A batch at one SNR, in the real-valued model u = Fx + sigma w of `mimo.link.sampler`.
 
     Attributes:
-        channel: F or its estimate, shape (rows, columns, batch). Upper triangular on i.i.d. links.
+        channel: F or its estimate, shape (rows, columns, batch). It is upper triangular on i.i.d.
+            links. On others, an array may be in the complex form.
         received: u, shape (rows, batch).
         noise_variance: sigma^2, with any estimation error counted as noise, shape (batch,).
         of_channel: Products of F alone, which SNRs share unless pilots estimate it.
@@ -68,12 +70,17 @@ class Reception:
     @property
     def step(self) -> int:
         """2 for BPSK on a complex channel, where only F's even columns carry data; otherwise 1."""
-        return int(self.channel.shape[1]) // self.link.dimensions
+        return real_shape(self.channel)[1] // self.link.dimensions
+
+    def packed_gram(self) -> Array:
+        """Return F'F over every column, in the complex form if F is."""
+        shape, paired = shape_of(self.link), self.link.parts == 2
+        return self.of_channel.get("packed gram", lambda: algebra.gram(self.channel, shape, paired))
 
     def gram(self, every_column: bool = False) -> Array:
         """Return G = F'F over the columns that carry data, shape (n, n, batch)."""
-        shape, paired = shape_of(self.link), self.link.parts == 2
-        whole = self.of_channel.get("gram", lambda: algebra.gram(self.channel, shape, paired))
+        packed = self.packed_gram()
+        whole = self.of_channel.get("gram", lambda: as_real(packed))
         if every_column or self.step == 1:
             return whole
         return self.of_channel.get("data gram", lambda: whole[::2, ::2] * 1)
@@ -90,5 +97,5 @@ class Reception:
 
     def ridge(self, every_column: bool = False) -> Array:
         """Return the least loading that keeps a singular G positive definite despite rounding."""
-        power = algebra.diagonal(self.gram(every_column))
+        power = algebra.diagonal(self.packed_gram())[:: 1 if every_column else self.step]
         return power * (namespace(power).finfo(power.dtype).eps * 2 * len(power)) + 1e-30

@@ -18,21 +18,21 @@ Reals = NDArray[Any]
 def multiply(matrix: Reals, vector: Reals, transposed: bool, upper: bool) -> Reals:
     count = vector.shape[-1]
     result = allocate(matrix.shape[transposed], groups_of(count), dtype=matrix.dtype)
-    _multiply(_grouped(matrix), _grouped(vector), transposed, upper, result)
-    return _ungrouped(result, count)
+    _multiply(grouped(matrix), grouped(vector), transposed, upper, result)
+    return ungrouped(result, count)
 
 
 def back_substitute(upper: Reals, target: Reals) -> Reals:
-    solution = _grouped(target.copy())
-    _back_substitute(_grouped(upper), solution)
-    return _ungrouped(solution, target.shape[-1])
+    solution = grouped(target.copy())
+    _back_substitute(grouped(upper), solution)
+    return ungrouped(solution, target.shape[-1])
 
 
 def gram(channel: Reals, shape: int, paired: bool) -> Reals:
     rows, size, count = channel.shape
     result = allocate(size, size, groups_of(count), dtype=channel.dtype)
-    _gram(_grouped(channel), shape, paired, allocate(size, rows + 1, dtype=channel.dtype), result)
-    return _ungrouped(result, count)
+    _gram(grouped(channel), shape, paired, allocate(size, rows + 1, dtype=channel.dtype), result)
+    return ungrouped(result, count)
 
 
 def solve(matrix: Reals, loading: Reals, target: Reals, want_root: bool) -> tuple[Reals, Reals]:
@@ -41,12 +41,12 @@ def solve(matrix: Reals, loading: Reals, target: Reals, want_root: bool) -> tupl
     scratch = allocate(size + 4, size + 1, dtype=dtype)
     results = allocate(3, size, groups_of(count), dtype=dtype)
     root = np.empty((size * want_root, size, groups_of(count), WIDTH), dtype)
-    inputs = _grouped(matrix), _grouped(loading), _grouped(target)
+    inputs = grouped(matrix), grouped(loading), grouped(target)
     _solve(*inputs, scratch[:size], scratch[size:], results, root)
-    return _ungrouped(results, count), _ungrouped(root, count)
+    return ungrouped(results, count), ungrouped(root, count)
 
 
-def _grouped(values: Reals) -> Reals:
+def grouped(values: Reals) -> Reals:
     """Split the batch axis into (groups, WIDTH), repeating the last frame in any spare lanes."""
     if spare := -values.shape[-1] % WIDTH:
         values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, spare)], mode="edge")
@@ -55,7 +55,7 @@ def _grouped(values: Reals) -> Reals:
     )
 
 
-def _ungrouped(values: Reals, count: int) -> Reals:
+def ungrouped(values: Reals, count: int) -> Reals:
     return values.reshape(*values.shape[:-2], values.shape[-2] * WIDTH)[..., :count]
 
 

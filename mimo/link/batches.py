@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from mimo.link.sampler import Sampler, Weights
+from mimo.link.sampler import Sampler, Weights, as_real
 from mimo.link.spec import Link
 
 
@@ -69,8 +69,10 @@ class Batches:
         stream = _TorchStream(len(snr_db), generator, snr_db.device)
         draw = self._sampler.draw(stream, stream, stream)
         weights = Weights.at(draw.link, snr_db, draw.power())
-        step = draw.channel.shape[1] // len(draw.sent)
-        received, variance = draw.received((draw.channel[:, ::step] * draw.sent).sum(1), weights)
-        channel = draw.estimate(weights)[:, ::step].permute(2, 0, 1).contiguous()
+        true = as_real(draw.channel)
+        step = true.shape[1] // len(draw.sent)
+        received, variance = draw.received((true[:, ::step] * draw.sent).sum(1), weights)
+        known = true if draw.link.knows_channel else as_real(draw.estimate(weights))
+        channel = known[:, ::step].permute(2, 0, 1).contiguous()
         matched = (channel * received.T[..., None]).sum(1)
         return Batch(draw.sent.T.contiguous(), channel.mT @ channel, matched, variance)

@@ -3,6 +3,8 @@
 Everything is in the real-valued model u = Fx + sigma w, with the batch axis last. x holds the
 levels +-1, +-3, ...; w is N(0, I); a complex number a + jb becomes the block [[a, -b], [b, a]],
 so unknowns 2k and 2k + 1 belong to antenna k. F is scaled so that diag(F'F) averages 1.
+A full complex F is not written out, but kept in the complex form (rows / 2, tx, 2, batch), with
+a and b along the third axis. That takes half the memory.
 
 A receiver needs only F'F and F'u. So on i.i.d. channels F is not H but the triangular factor of
 H = QR, drawn directly by Bartlett's decomposition: its entries are independent, Gaussian above
@@ -15,13 +17,13 @@ the error is drawn entry by entry.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mimo.errors import SpecError
 from mimo.kernels.arrays import Array, like, namespace
 from mimo.link.channels.model import Place
 from mimo.link.spec import Link
@@ -66,7 +68,7 @@ class Draw:
 
     Attributes:
         sent: x, shape (link.dimensions, batch).
-        channel: F, shape (rows, columns, batch). BPSK on a complex channel uses the even columns.
+        channel: F, shape (rows, columns, batch), or in the complex form.
         noise: w, shape (rows, batch).
         error: An i.i.d. Gaussian matrix of F's shape and power, if the estimate of F needs one.
     """
@@ -76,6 +78,21 @@ class Draw:
     channel: Array
     noise: Array
     error: Array | None = None
+
+    def mapped(self, function: Callable[..., Array], *others: "Draw") -> "Draw":
+        """Replace each array by `function` of it, and of the same array of any others."""
+        names = ("sent", "channel", "noise", "error")[: 3 if self.error is None else 4]
+        return Draw(
+            self.link, *(function(*(getattr(d, name) for d in (self, *others))) for name in names)
+        )
+
+    def inputs(self) -> Array:
+        """Return x with an entry for each column of F. BPSK sends nothing in quadrature."""
+        if (columns := real_shape(self.channel)[1]) == len(self.sent):
+            return self.sent
+        padded = _zeros((columns, self.sent.shape[-1]), self.sent)
+        padded[::2] = self.sent
+        return padded
 
     def power(self) -> Any:
         """Return |x|^2 over its mean, shape (batch,), where the estimation error depends on it."""
@@ -112,11 +129,6 @@ class Sampler:
 
     def __init__(self, link: Link, place: Place = np.asarray) -> None:
         self.link, parts = link, link.parts
-        if link.detnet and not link.knows_channel:
-            raise SpecError(
-                "--csi-error and --pilots have no meaning on the DetNet links, whose noise is "
-                "scaled by the true H. Drop --link, and give --tx, --rx and --modulation."
-            )
         if link.is_triangular:
             rank = min(link.tx, link.rx)
             self._above = [place(parts * i) for i in np.triu_indices(rank, 1, link.tx)]
@@ -129,20 +141,12 @@ class Sampler:
     def draw(self, bits: Stream, fading: Stream, noise: Stream) -> Draw:
         """Draw a batch from three streams, which may be one and the same."""
         link, size = self.link, self.link.constellation.size
+        channel = self._factor(fading) if link.is_triangular else self._whole(fading)
         error = None
-        if link.is_triangular:
-            channel = self._factor(fading)
-        else:
-            entries = self._entries(fading)
-            rows = len(entries) if link.knows_channel else link.rx  # An estimate omits no rows.
-            channel = _as_real(entries, rows)
-            if not link.knows_channel:
-                deviation = 1 / math.sqrt(link.parts * link.rx)
-                error = _as_real(
-                    fading.normal(rows, link.tx, link.parts, deviation=deviation), rows
-                )
+        if not (link.knows_channel or link.is_triangular):
+            error = fading.normal(link.rx, link.tx, 2, deviation=1 / math.sqrt(2 * link.rx))
         sent = like(bits.integers(size, link.dimensions), channel) * 2 - (size - 1)
-        return Draw(link, sent, channel, noise.normal(len(channel)), error)
+        return Draw(link, sent, channel, noise.normal(real_shape(channel)[0]), error)
 
     def draw_block(self, seed: int, block: int) -> Draw:
         """Draw one whole block, which depends on nothing but its number, the seed and the link."""
@@ -166,17 +170,51 @@ class Sampler:
         factor[self._diagonal, self._diagonal] = lengths[self._antenna]
         return factor
 
+    def _whole(self, stream: Stream) -> Array:
+        link, entries = self.link, self._entries(stream)
+        if not link.knows_channel:  # An estimate omits no rows.
+            entries = with_rows(entries, link.rx)
+        if isinstance(entries, np.ndarray):
+            from mimo.kernels.transposition import contiguous
 
-def _as_real(entries: Array, rows: int) -> Array:
-    """Turn shape (rows or fewer, tx, parts, batch) into the real-valued model."""
-    drawn, tx, parts, count = entries.shape
-    matrix = _zeros((parts * rows, parts * tx, count), entries)
-    matrix[: parts * drawn : parts, ::parts] = entries[:, :, 0]
-    if parts == 2:
-        matrix[1::2, 1::2] = matrix[::2, ::2]
-        matrix[1 : 2 * drawn : 2, ::2] = entries[:, :, 1]
-        matrix[::2, 1::2] = -matrix[1::2, ::2]
-    return matrix
+            entries = contiguous(entries)
+        return entries if link.parts == 2 else entries[:, :, 0]
+
+
+def keeps_complex(link: Link) -> bool:
+    """Whether the link's F is drawn in the complex form."""
+    return link.parts == 2 and not link.is_triangular
+
+
+def real_shape(matrix: Array) -> tuple[int, int]:
+    """Return the rows and columns that a matrix of either form has in the real-valued model."""
+    parts = matrix.ndim - 2
+    return parts * matrix.shape[0], parts * matrix.shape[1]
+
+
+def as_real(matrix: Array) -> Array:
+    """Write a matrix of either form out in the real-valued model.
+
+    Example:
+        >>> as_real(np.array([[[[1.0], [2.0]]]]))[..., 0].tolist()
+        [[1.0, -2.0], [2.0, 1.0]]
+    """
+    if matrix.ndim == 3:
+        return matrix
+    shape = *real_shape(matrix), matrix.shape[-1]
+    blocks = namespace(matrix).empty(shape, dtype=matrix.dtype, device=matrix.device)
+    blocks[::2, ::2] = blocks[1::2, 1::2] = matrix[:, :, 0]
+    blocks[1::2, ::2] = matrix[:, :, 1]
+    blocks[::2, 1::2] = -matrix[:, :, 1]
+    return blocks
+
+
+def with_rows(matrix: Array, rows: int) -> Array:
+    """Append any rows of zeros that a channel model has omitted."""
+    if len(matrix) == rows:
+        return matrix
+    omitted = _zeros((rows - len(matrix), *matrix.shape[1:]), matrix)
+    return namespace(matrix).concatenate([matrix, omitted])
 
 
 def _zeros(shape: tuple[int, ...], model: Array) -> Array:

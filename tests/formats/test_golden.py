@@ -3,7 +3,8 @@
 A stored curve is extended by later releases, so its id must go on meaning the same draws and the
 same decisions. A change that moves counts raises the algorithm version of what it moves, and then
 replaces those entries of `golden.json` alone. All are those of release 0.1.0 but for `ml`'s ids and
-the rare-event estimator's entries, whose versions have been raised.
+the rare-event estimator's entries, whose versions have been raised, as have those of `lmmse` and
+`ep` on complex channels that are not i.i.d.
 """
 
 import json

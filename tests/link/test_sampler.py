@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from mimo.link.antennas import at_antennas
 from mimo.link.batches import Batches
 from mimo.link.channels.channel_set import ChannelSet
 from mimo.link.constellation import CONSTELLATIONS
-from mimo.link.sampler import Sampler
+from mimo.link.sampler import Sampler, as_real
 from mimo.link.spec import NAMED_LINKS, Link
 from mimo.stats.draws import block_key
 from mimo.stats.streams import BlockStream
@@ -28,8 +29,10 @@ LINKS = [
 
 
 def antennas(link):
-    draw = Sampler(link).draw_block(0, 0)
-    return draw, at_antennas(draw)
+    """y, h and the noise variance at 10 dB, and hx."""
+    seen = at_antennas(Sampler(link).draw_block(0, 0))
+    y, h, stated = seen.at(10.0)
+    return y, h, stated, (h @ seen.sent[..., None])[..., 0]
 
 
 def toeplitz(correlation, size):
@@ -76,9 +79,9 @@ def test_labels_are_gray_and_symbols_have_unit_energy(name):
 
 @pytest.mark.parametrize("link", LINKS[:3], ids=str)
 def test_the_antennas_see_a_gaussian_channel_and_independent_white_noise(link):
-    _, seen = antennas(link)
-    entries = seen.h.reshape(len(seen.h), -1) * math.sqrt(link.tx)
-    both = np.hstack([entries, seen.noise])
+    y, h, _, signal = antennas(link)
+    entries = h.reshape(len(h), -1) * math.sqrt(link.tx)
+    both = np.hstack([entries, (y - signal) * math.sqrt(10)])
     expected = np.eye(both.shape[1])
     expected[: -link.rx, : -link.rx] = np.kron(
         toeplitz(link.rx_correlation, link.rx), toeplitz(link.tx_correlation, link.tx)
@@ -92,16 +95,39 @@ def test_the_antennas_see_a_gaussian_channel_and_independent_white_noise(link):
 
 @pytest.mark.parametrize("link", [link for link in LINKS if not link.detnet], ids=str)
 def test_snr_is_received_signal_over_noise(link):
-    _, seen = antennas(link)
-    y, _, stated = seen.at(10.0)
-    assert np.mean(np.abs(seen.signal) ** 2) == pytest.approx(1, rel=0.07)
-    assert np.mean(np.abs(y - seen.signal) ** 2) == pytest.approx(0.1, rel=0.05)
+    y, _, stated, signal = antennas(link)
+    assert np.mean(np.abs(signal) ** 2) == pytest.approx(1, rel=0.07)
+    assert np.mean(np.abs(y - signal) ** 2) == pytest.approx(0.1, rel=0.05)
     np.testing.assert_allclose(stated, 0.1)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-12), (np.float32, 2e-5)])
+@pytest.mark.parametrize("link", [*LINKS, Link(1, 1), Link(33, 40)], ids=str)
+def test_the_antennas_see_the_frames_of_the_baselines(link, precision, tolerance):
+    draw = Sampler(link).draw_block(0, 0).mapped(lambda values: values.astype(float))
+    y, h, _ = replace(at_antennas(draw), precision=precision).at(0.0)
+    channel = np.moveaxis(as_real(draw.channel), -1, 0)
+    received = channel @ draw.inputs().T[..., None]
+    received += (draw.noise * np.sqrt(draw.noise_at_0_db)).T[..., None]
+    expected = channel.mT @ np.concatenate([channel[..., :: link.parts], received], axis=2)
+    if link.parts == 2:
+        expected = (expected[:, ::2] + 1j * expected[:, 1::2]) * (link.rx / link.tx)
+    found = h.conj().mT @ np.concatenate([h, y[..., None] * link.constellation.amplitude], axis=2)
+    np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
+
+
+def test_a_real_channel_is_gaussian_at_the_antennas():
+    y, h, stated, signal = antennas(LINKS[4])
+    both = np.hstack(
+        [h.reshape(len(h), -1) * math.sqrt(3), (y - signal) / np.sqrt(stated[:, None])]
+    )
+    np.testing.assert_allclose(covariance(both), np.eye(12), atol=6 / math.sqrt(len(both)))
+    np.testing.assert_allclose(both.mean(0), 0, atol=4.5 / math.sqrt(len(both)))
 
 
 def test_the_detnet_links_scale_the_noise_with_each_channel():
     for name, link in NAMED_LINKS.items():
-        _, h, stated = antennas(link)[1].at(10.0)
+        _, h, stated, _ = antennas(link)
         assert h.shape[1:] == (60, 30)
         assert h.dtype == float
         np.testing.assert_allclose(stated, (h**2).sum((1, 2)) / 300, rtol=1e-5)
@@ -114,7 +140,7 @@ def test_the_detnet_links_scale_the_noise_with_each_channel():
 @pytest.mark.parametrize("link", LINKS, ids=str)
 def test_training_batches_have_the_law_of_evaluation(link):
     draw = Sampler(link.for_part("train")).draw_block(0, 0)
-    channel = draw.channel[:, :: draw.channel.shape[1] // link.dimensions]
+    channel = as_real(draw.channel)[:, :: link.parts * link.tx // link.dimensions]
     gram = np.einsum("kib,kjb->bij", channel, channel)
     count = len(gram)
     batch = Batches(link).draw(torch.full((count,), 6.0), torch.Generator().manual_seed(0))
@@ -136,7 +162,7 @@ def test_training_and_testing_share_no_channel_of_a_file():
 
     every = (np.abs(FILE.channels.matrices[:, :, 0]) ** 2).mean(1)
     tested = Sampler(FILE.for_part("test")).draw_block(0, 0).channel
-    assert drawn((tested[:, 0] ** 2).sum(0)) == {8, 9}
+    assert drawn((tested[:, 0] ** 2).sum((0, 1))) == {8, 9}
     batch = Batches(FILE).draw(torch.zeros(500), torch.Generator().manual_seed(0))
     assert drawn(batch.gram[:, 0, 0].numpy()) == set(range(8))
 

@@ -11,6 +11,7 @@ from mimo.detection.detector import Baseline, Decision
 from mimo.detection.reception import Reception
 from mimo.errors import SpecError
 from mimo.kernels.arrays import namespace
+from mimo.link.sampler import as_real
 from mimo.link.spec import Link
 
 LEAST_GAIN = 1e-12  # A stream that the channel does not carry has gain 0, and any estimate will do.
@@ -23,7 +24,7 @@ class MatchedFilter(Baseline):
     name = "mf"
 
     def decide(self, reception: Reception) -> Decision:
-        channel = reception.channel[:, :: reception.step]
+        channel = as_real(reception.channel)[:, :: reception.step]
         power = namespace(channel).einsum("ijb,ijb->jb", channel, channel)
         return Decision(reception.matched() / (power + 1e-30))
 
@@ -56,9 +57,10 @@ class Lmmse(Baseline):
     """x_k = (A^-1 z)_k / (A^-1 G)_kk with A = G + (sigma^2 / Es) I: LMMSE with its bias removed."""
 
     name = "lmmse"
+    is_regularised = True
 
     def decide(self, reception: Reception) -> Decision:
-        gram, matched = reception.gram(every_column=True), reception.matched(every_column=True)
+        gram, matched = reception.packed_gram(), reception.matched(every_column=True)
         energy = reception.link.constellation.energy / reception.step
         loading = reception.ridge(every_column=True) + reception.noise_variance / energy
         values, _, gain = algebra.solve(gram, loading, matched)

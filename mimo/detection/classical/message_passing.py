@@ -58,6 +58,7 @@ class ExpectationPropagation(Baseline):
     """
 
     name = "ep"
+    is_regularised = True
     limits: ClassVar = {"iterations": (1, 200), "damping": (0, 0.99)}
 
     iterations: int = 10

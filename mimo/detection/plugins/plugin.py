@@ -18,6 +18,7 @@ from mimo.errors import RunError, SpecError
 from mimo.link.spec import Link
 from mimo.own_code.modules import OwnModules
 
+FRAMES = 2  # Raise it with any change to the frames that plug-ins get, even in their rounding.
 NO_BIAS_DB = 40.0  # This far above the usual SNR, a regularised detector has no bias left.
 
 

@@ -42,8 +42,9 @@ class Prober:
         """Its estimates of some frames, with their noise multiplied by `noise_gain`."""
         y, h, variance = (values[frames] for values in self._frames.at(snr_db))
         signal = (h @ self._sent[frames, :, None])[..., 0]
-        if not np.any(noise_gain):  # Nor is there estimation error, which would bias it at any SNR.
-            variance = self._frames.noise_variance[frames] * 10 ** (-snr_db / 10)
+        if not (np.any(noise_gain) or self.built.link.knows_channel):
+            # Such frames have no estimation error either, which would bias it at every SNR.
+            variance[:] = 10 ** (-snr_db / 10)
         rng = block_rng(0, self.built.link.key, stream="probe")
         return self.built(signal + noise_gain * (y - signal), h, variance, snr_db, rng)
 

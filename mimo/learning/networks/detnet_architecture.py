@@ -14,7 +14,7 @@ class Architecture:
 
     Attributes:
         unknowns: K, the real amplitudes to decide: tx for BPSK, 2 tx for QAM.
-        levels: How many values each can take: 2, 4 or 8.
+        levels: How many values each can take: 2, 4, 8 or 16.
         hidden_width: z has this many times K entries.
         state_width: v has this many times K entries.
         residual: The share of the previous x and v in each layer's output.

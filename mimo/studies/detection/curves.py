@@ -75,7 +75,7 @@ class DetectionJob(CurveJob[Detector]):
         return {
             "detector": detector.kind,
             "settings": json.dumps(detector.settings, sort_keys=True),
-            "version": detector.version,
+            "version": detector.version_on(link),
             "tx": link.tx,
             "modulation": link.modulation,
             "channel": link.channel_name,

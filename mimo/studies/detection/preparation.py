@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def curve_id(link: Link, detector: Detector, seed: int) -> str:
     """Hash all that changes a curve's counts."""
     return fingerprint(
-        VERSION, link.key, seed, detector.version or detector.kind, detector.settings
+        VERSION, link.key, seed, detector.version_on(link) or detector.kind, detector.settings
     )
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from mimo.batch.storage.folder import Folder
 from mimo.detection.plugins.calling import Built
-from mimo.detection.plugins.plugin import Plugin, usual_snr
+from mimo.detection.plugins.plugin import FRAMES, Plugin, usual_snr
 from mimo.detection.plugins.probes import Outputs, Prober, are_alike, summary
 from mimo.errors import SpecError
 from mimo.link.spec import Link
@@ -53,7 +53,7 @@ class Versioned:
                 plugin.label,
             )
 
-        family = f"{PROBES}/{fingerprint(plugin.code_hash, plugin.settings, link.key)}"
+        family = f"{PROBES}/{fingerprint(FRAMES, plugin.code_hash, plugin.settings, link.key)}"
         here = _read(engine.folder, family)
         stored = _read(earlier, family) if earlier else {}
         for version, kept in here.items():
