@@ -69,7 +69,7 @@ def random_code(rng, kind, size=None):
                 return code
             continue
         found = design_criteria(code)
-        is_wanted = found.catastrophic if kind == "catastrophic" else kind in (None, found.rank)
+        is_wanted = kind in (None, found.rank, *found.defects)
         if found.rank and is_wanted:
             return code
     return rank_four_code(rng)
