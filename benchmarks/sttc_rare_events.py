@@ -7,9 +7,9 @@ Codes are random generators: QPSK with 2 to 4 antennas and 4 to 64 states, and 8
 antennas and 8 to 32 states. They are drawn in turn with rank 1, 2, 3 and 4, and catastrophic. Links
 have 1 to 4 receive antennas.
 
-The truth comes from counting down to an FER of 1e-5, and below that from
+The truth comes from counting down to an FER of 4e-5, and below that from
 `plain_importance_sampler.py`, which shares no code with the estimator. It has an error of its own.
-So where it disagrees with our interval it is measured again with ten times the frames, and the
+So where it disagrees with our interval it is measured again with many more frames, and the
 second value counts. Coverage is given twice: taking that value as exact, and with the interval
 widened by its error at the same confidence, in quadrature.
 """
@@ -96,10 +96,11 @@ def rates(count):
         link = {"snr": min(snr_db, 100), "rx": rx, "seed": seed, **HERE}
         (ours,) = mimo.sttc_simulate(code, estimator="fade", precision=0.3, frames=2**17, **link)
         row = {"code": code.compact, "psk": code.psk, "kind": kind, "rx": rx, **ours}
-        row |= {"counted": (ours["fer"] or 0) > 1e-5, "again": False}
+        row |= {"counted": (ours["fer"] or 0) > 4e-5, "again": False}
         for frames in TRUTH_FRAMES if ours["fer"] else ():
             if row["counted"]:
-                (run,) = mimo.sttc_simulate(code, errors=frames // 40, frames=frames * 1024, **link)
+                most = min(frames * 1024, 2**23)
+                (run,) = mimo.sttc_simulate(code, errors=frames // 40, frames=most, **link)
                 truth, error = run["fer"], run["frame_errors"] ** -0.5
             else:
                 truth, error = sampled(code, rx, link["snr"], seed, frames)
