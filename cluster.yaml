@@ -32,7 +32,6 @@ available_node_types:
       <<: &node
         # Unless every kind of node names a group, Ray makes one that opens SSH to the world.
         SecurityGroupIds: [FILL-IN-SECURITY-GROUP]
-        # Ray demands one Python version everywhere, so both images are Ubuntu 24.04.
         ImageId: resolve:ssm:/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id
         IamInstanceProfile: {Name: mimo-worker}
         MetadataOptions: {HttpTokens: required}
@@ -72,13 +71,15 @@ rsync_exclude: [__pycache__]
 
 setup_commands:
   - cloud-init status --wait >/dev/null; sudo apt-get -qq update
-  # Compiling a network for a GPU needs the compiler and Python's headers.
-  - sudo apt-get -qq -o DPkg::Lock::Timeout=300 install python3-venv python3-dev build-essential tmux
+  # Compiling a network for a GPU needs the compiler, and Python's headers, which uv's Python has.
+  - sudo apt-get -qq -o DPkg::Lock::Timeout=300 install pipx build-essential tmux
+  # Ray demands the same patch version of Python everywhere.
+  - pipx run uv==0.14.1 python install 3.14.11
   # Machines without a GPU take PyTorch's CPU build, which is gigabytes smaller.
   # Results go to S3, because `ray down` destroys the head's disk.
   - >-
     command -v nvidia-smi || export PIP_EXTRA_INDEX_URL=https://download.pytorch.org/whl/cpu;
-    bash ~/.mimo/setup-node.sh MIMO_OUT=s3://FILL-IN-BUCKET/results
+    PYTHON=~/.local/bin/python3.14 bash ~/.mimo/setup-node.sh MIMO_OUT=s3://FILL-IN-BUCKET/results
 
 # Left out, these lists would be Ray's defaults.
 head_setup_commands: []

@@ -12,8 +12,8 @@ root=~/.mimo
 exec 9>"$root/lock"
 flock 9 # A lab's machines often share one home folder.
 
-if [ ! -x "$root/venv/bin/pip" ]; then
-  "${PYTHON:-python3}" -m venv --clear "$root/venv"
+if ! "$root/venv/bin/python" -c 'import pip, sys; assert sys.version_info >= (3, 14)' 2>/dev/null; then
+  "${PYTHON:-python3.14}" -m venv --clear "$root/venv"
 fi
 
 # Installed, rather than shipped with each job, so that Numba's cache survives from job to job.

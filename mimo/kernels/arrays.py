@@ -1,11 +1,11 @@
 """Code that is written once and runs on NumPy arrays and on torch tensors alike."""
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any  # A NumPy array or a torch tensor.
+type Array = Any  # A NumPy array or a torch tensor.
 
 
 def namespace(array: Array) -> Any:

@@ -5,7 +5,6 @@ Trellis Code", which this package calls the paper.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +13,6 @@ from mimo.stats.draws import block_rng
 from mimo.sttc.code import Code
 
 FACTORS = ("first SNR with zero BER", "mean BER", "minimum BER")
-Entrant = TypeVar("Entrant", Code, str)
 
 
 def factors(ber: ArrayLike, snr_db: Sequence[float]) -> NDArray[np.float64]:
@@ -57,7 +55,7 @@ def compete(first: ArrayLike, second: ArrayLike, coin: ArrayLike) -> NDArray[np.
     return wins
 
 
-def first_wins(
+def first_wins[Entrant: (Code, str)](
     first: Entrant, second: Entrant, scores: Mapping[Entrant, NDArray[np.float64]], seed: int
 ) -> bool:
     """Judge two simulated codes by their `factors`. The coin ignores the order of the pair."""

@@ -5,14 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from mimo.batch.storage.folder import Folder
 from mimo.errors import SpecError
 from mimo.report.curves import VERSION_TRAITS, Curve, read_curves
-
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
 
 LINK_TRAITS = ("tx", "rx", "psk", "modulation", "channel", "fading", "length")
 # Long or cryptic, so they go into a name only when nothing else tells two curves apart.
@@ -23,7 +20,7 @@ MOST_LISTED = 12
 log = logging.getLogger(__name__)
 
 
-def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def group[T, K: Hashable](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     """Gather items by a key, keeping their order."""
     groups = defaultdict(list)
     for item in items:

@@ -1,9 +1,7 @@
 """The flags for the channel and the receiver's knowledge of it, for codes and detectors alike."""
 
 from collections.abc import Mapping
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 
 class ChannelFlags(TypedDict, total=False):

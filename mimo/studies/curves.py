@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from mimo.batch.job import Job, Point, Row
 from mimo.link.spec import Link
@@ -13,13 +13,12 @@ from mimo.studies.framework.study import active_engine
 from mimo.tables.labels import note_labels
 from mimo.tables.links import link_settings
 
-Subject = TypeVar("Subject")
 Rates = Callable[[Row], Mapping[str, Any]]
 COLUMNS = ("curve", "snr_db", "frames", "fer", "fer_low", "fer_high", "ber", "ber_low", "ber_high")
 
 
 @dataclass(frozen=True, eq=False)
-class CurveJob(Job, Generic[Subject]):
+class CurveJob[Subject](Job):
     """Codes or detectors at SNRs, with common random numbers. A point is (curve_id, snr_db).
 
     Attributes:

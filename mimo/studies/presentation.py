@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, Unpack
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from mimo.batch.storage.folder import Folder
 from mimo.errors import SpecError

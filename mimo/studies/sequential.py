@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -18,7 +18,6 @@ CONFIDENCE = 0.99
 ToleranceDb = Annotated[float, Field(ge=0)]
 PrecisionDb = Annotated[float, Field(gt=0)]
 Confidence = Annotated[float, Field(ge=0.5, le=0.9999)]
-Curves = TypeVar("Curves")
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class SequentialTest:
         tolerance_db = TOLERANCE_DB if tolerance_db is None else tolerance_db
         return cls(frames or FRAME_CAP, confidence or CONFIDENCE, tolerance_db, precision_db)
 
-    def run(
+    def run[Curves](
         self, look: Callable[[int, float], tuple[Curves, list[Gain]]], pairs: int = 1
     ) -> tuple[Curves, list[Gain]]:
         """Return the last look.

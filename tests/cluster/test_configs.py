@@ -101,9 +101,10 @@ def test_aws_nodes_get_the_files_that_the_rehearsed_nodes_get():
     assert load("cluster.yaml")["file_mounts"] == load("cluster/lab.yaml")["file_mounts"]
 
 
-def test_gpu_nodes_can_compile(aws):
-    installed = " ".join(aws["setup_commands"]).split()
-    assert {"python3-dev", "build-essential"} <= set(installed)
+def test_nodes_get_a_compiler_and_our_python(aws):
+    commands = " ".join(aws["setup_commands"])
+    assert "build-essential" in commands.split()
+    assert f"python install {(REPOSITORY / '.python-version').read_text().strip()}." in commands
 
 
 def test_ray_accepts_each_of_our_lower_bounds():
@@ -115,7 +116,7 @@ def test_ray_accepts_each_of_our_lower_bounds():
         for extra in ours["ray"].extras
         if theirs.name in ours
         and (
-            not theirs.marker or theirs.marker.evaluate({"extra": extra, "python_version": "3.11"})
+            not theirs.marker or theirs.marker.evaluate({"extra": extra, "python_version": "3.14"})
         )
     ]
     assert "pyarrow" in {each.name for each in shared}

@@ -5,7 +5,6 @@ import io
 import pickle
 import sys
 from contextlib import suppress
-from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -20,8 +19,6 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     modules: OwnModules
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is cached_property:  # In Python 3.11 it holds a lock.
-            return cached_property, (value.func,), {"attrname": value.attrname}
         name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
         if name != "__main__" and is_own_module(module := sys.modules.get(name)):
             self.modules.gather(name, getattr(module, "__spec__", None))

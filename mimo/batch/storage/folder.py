@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from pyarrow import fs
 
@@ -22,8 +21,6 @@ OUTAGE_SECONDS = 120.0
 READS_AT_ONCE = 16
 HIDDEN = (".", "_")
 
-A = TypeVar("A")
-R = TypeVar("R")
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +110,7 @@ class Folder:
         """A file's content."""
         return self._attempt("read", name, lambda: _read(self.filesystem, f"{self.root}/{name}"))
 
-    def map(self, read: Callable[[A], R], names: Iterable[A]) -> Iterator[R]:
+    def map[A, R](self, read: Callable[[A], R], names: Iterable[A]) -> Iterator[R]:
         """Like the built-in, but a few files ahead where each costs a round trip."""
         if self.is_local:
             yield from map(read, names)
@@ -212,7 +209,7 @@ class Folder:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _attempt(self, action: str, name: str, operation: Callable[[], R]) -> R:
+    def _attempt[R](self, action: str, name: str, operation: Callable[[], R]) -> R:
         """Run an operation that is safe to repeat. One deadline serves a whole outage."""
         while True:
             try:

@@ -135,7 +135,7 @@ def _refined(
         events, size = _candidates(code, link, snr, effort), _EFFORTS[effort][2]
         snr = _snr_for(events, target) if target else snr
         mixture = Mixture.of(events, snr, size)
-        fer = mixture.bounds.sum() / _SLACK
+        fer = float(mixture.bounds.sum()) / _SLACK
         if len(efforts) == 1:
             return _mixing(code, snr, mixture)
         if mixture.bounds.max() > 0.5:  # Most frames fail as they are.
@@ -153,7 +153,7 @@ def _refined(
 
 
 def _mixing(code: AnyCode, snr: float, mixture: Mixture, left_out: float = 0.0) -> Proposal:
-    is_steep = mixture.diversity > _STEEP and mixture.bounds.sum() < _SLACK * _RARE
+    is_steep = mixture.diversity > _STEEP and float(mixture.bounds.sum()) < _SLACK * _RARE
     family = family_of(code)
     moves_noise = is_steep and family.can_move_noise(code, mixture.events.link)
     left_out = left_out if family.bounds_its_events(code) else 1.0  # As unsure as a count.

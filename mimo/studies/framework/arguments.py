@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypedDict, TypeVar, get_args, get_type_hints
 
 from pydantic import (
     BaseModel,
@@ -17,13 +17,10 @@ from pydantic import (
     ValidationError,
     create_model,
 )
-from typing_extensions import TypedDict  # Before Python 3.12, typing's forgets its bases.
 
 from mimo.batch.placement import Backend
 from mimo.errors import SpecError
 from mimo.link.snr import SnrLike, expand_snr
-
-T = TypeVar("T")
 
 MOST_FRAMES = 10**13  # Keeps every count within 64 bits.
 SEVERAL = "takes several values"
@@ -36,7 +33,8 @@ def _whole_number(value: Any) -> Any:
     return float(value) if has_exponent else value
 
 
-Many = Annotated[T | Sequence[T], SEVERAL]
+_Item = TypeVar("_Item")  # A `type` statement would hide the marker from `get_args`.
+Many = Annotated[_Item | Sequence[_Item], SEVERAL]
 Snr = Annotated[SnrLike, PlainValidator(expand_snr), GRID]
 Count = Annotated[int, Field(ge=1, le=MOST_FRAMES), BeforeValidator(_whole_number)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -65,7 +63,7 @@ class RunOptions(TypedDict, total=False):
 RUN_DEFAULTS: RunOptions = {"out": "results", "backend": "auto", "address": None, "workers": None}
 
 
-def as_list(values: T | Sequence[T]) -> list[T]:
+def as_list[T](values: T | Sequence[T]) -> list[T]:
     """The values of a `Many` argument."""
     return list(values) if isinstance(values, list | tuple) else [values]  # type: ignore[list-item]
 

@@ -5,12 +5,9 @@ import logging
 import re
 import sys
 from collections.abc import Callable
-from typing import TypeVar
 
 from mimo.batch.placement import Placement
 from mimo.errors import RunError, SpecError
-
-T = TypeVar("T")
 
 TRIAL_BYTES = 256 << 20  # A card with less to spare has no room for a worker's CUDA context.
 # An error that has crossed from a worker is only text.
@@ -64,7 +61,7 @@ def works_on_gpu(trial: Callable[[], object], subject: str, asked: bool | None) 
     return True
 
 
-def or_on_cpu(work: Callable[[bool], T], on_gpu: bool, subject: str, asked: bool | None) -> T:
+def or_on_cpu[T](work: Callable[[bool], T], on_gpu: bool, subject: str, asked: bool | None) -> T:
     """Call `work(on_gpu)`. If the GPU fails under it, `work(False)` goes on from what is stored."""
     if on_gpu:
         try:

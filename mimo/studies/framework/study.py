@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from mimo.batch.engine import Engine, WorkLeft
 from mimo.batch.placement import Placement
@@ -19,9 +19,6 @@ from mimo.errors import RunError, SpecError
 from mimo.studies.commands import COMMANDS
 from mimo.studies.framework.arguments import RUN_DEFAULTS, SEVERAL, is_marked, parameters, validate
 from mimo.studies.framework.records import Record
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # The work left of a step that presents results, which earlier steps may not have stored yet.
 EACH_TIME = "runs each time"
@@ -79,7 +76,7 @@ def stop_if_dry_run(work: str) -> None:
         raise WorkLeft(work)
 
 
-def checked(function: Callable[P, R]) -> Callable[P, R]:
+def checked[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Validate a function's arguments by their annotations."""
 
     @functools.wraps(function)
@@ -90,7 +87,7 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def study(function: Callable[P, R]) -> Callable[P, R]:
+def study[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Validate a function's arguments, and run it with an engine and a record.
 
     A study that another one calls without run options shares the caller's engine and record.
@@ -113,7 +110,7 @@ def study(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def _run_recorded(function: Callable[..., R], arguments: dict[str, Any], engine: Engine) -> R:
+def _run_recorded[R](function: Callable[..., R], arguments: dict[str, Any], engine: Engine) -> R:
     commands = {command.function: name for name, command in COMMANDS.items()}
     spec = {name: value for name, value in arguments.items() if name not in RUN_DEFAULTS}
     for key, value in spec.items():

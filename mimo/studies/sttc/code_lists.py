@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -20,8 +20,7 @@ from mimo.sttc.notation import parse_code
 CodeLike = Annotated[Any, "text, a Code, an array with a row per antenna, or a file of codes"]
 Psk = Annotated[int, Field(ge=2, le=8)]
 BITS_PER_USE = Column("bits_per_use", "bit/use", ".3g")
-Parsed = TypeVar("Parsed", bound=AnyCode)
-Parser = Callable[[object, int | None], Parsed]
+type Parser[Parsed] = Callable[[object, int | None], Parsed]
 
 _BARE_ROW = re.compile(r"[-+.e\d\s,]*\d[-+.e\d\s,]*")
 _CELL = re.compile(r'^"([^"]*)"[\s,;]*$')  # As a spreadsheet or a Python list writes one.
@@ -69,7 +68,9 @@ def _parse_any_code(code: object, psk: int | None) -> AnyCode:
     return named
 
 
-def _resolve(codes: object, psk: int | None, parse: Parser[Parsed]) -> dict[str, Parsed]:
+def _resolve[Parsed: AnyCode](
+    codes: object, psk: int | None, parse: Parser[Parsed]
+) -> dict[str, Parsed]:
     resolved: dict[str, Parsed] = {}
     for item in _items(codes):
         for label, code in _labelled(item, psk, parse):
@@ -80,7 +81,7 @@ def _resolve(codes: object, psk: int | None, parse: Parser[Parsed]) -> dict[str,
     return resolved
 
 
-def _only(code: object, resolved: Mapping[str, Parsed]) -> tuple[str, Parsed]:
+def _only[Parsed: AnyCode](code: object, resolved: Mapping[str, Parsed]) -> tuple[str, Parsed]:
     (label, parsed), *others = resolved.items()
     if others:
         raise SpecError(f"{code} holds {len(others) + 1} codes, where one is needed. Pick one.")
@@ -116,7 +117,9 @@ def _depth(value: Any) -> int | None:
     return None if inner is None else inner + 1
 
 
-def _labelled(item: object, psk: int | None, parse: Parser[Parsed]) -> Iterator[tuple[str, Parsed]]:
+def _labelled[Parsed: AnyCode](
+    item: object, psk: int | None, parse: Parser[Parsed]
+) -> Iterator[tuple[str, Parsed]]:
     # Unlike Path.is_file, os.path.isfile accepts text that is too long to be a file's name.
     if isinstance(item, Path) or (
         isinstance(item, str)
@@ -129,7 +132,9 @@ def _labelled(item: object, psk: int | None, parse: Parser[Parsed]) -> Iterator[
         yield item if isinstance(item, str) else getattr(code, "name", str(code)), code
 
 
-def _read_file(path: Path, psk: int | None, parse: Parser[Parsed]) -> Iterator[tuple[str, Parsed]]:
+def _read_file[Parsed: AnyCode](
+    path: Path, psk: int | None, parse: Parser[Parsed]
+) -> Iterator[tuple[str, Parsed]]:
     try:
         entries = list(_entries(path.expanduser().read_text(encoding="utf-8-sig")))
     except OSError as error:

@@ -7,7 +7,7 @@ a few SNRs of each code's own, which are chosen as the counts come in.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
     from mimo.studies.sttc.targets import Measurement
 
 _SCREENING_ERRORS = 8
-
-Entrant = TypeVar("Entrant", bound=AnyCode)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ class GroupsJob(Job):
         return rows
 
 
-class Counting(Generic[Entrant]):
+class Counting[Entrant: AnyCode]:
     """Measures some codes against a target, with more frames each time."""
 
     def __init__(self, measurement: "Measurement", codes: Sequence[Entrant]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mimo.stats.weighted import LARGEST_WEIGHT
 from mimo.sttc.design.target import Target
 from mimo.sttc.link import AnyCode, link_columns, require_fit, trellis_key, why_counted
 from mimo.studies.framework.study import active_engine
-from mimo.studies.sttc.counting import Counting, Entrant
+from mimo.studies.sttc.counting import Counting
 from mimo.studies.sttc.curves import ALGORITHM_VERSION, ESTIMATOR_VERSION
 from mimo.tables.codes import code_columns
 from mimo.tables.design import STTC_TARGETS
@@ -35,7 +35,9 @@ class Measurement:
     purpose: Purpose = "test"
     groups: int = 32
 
-    def job(self, codes: Iterable[Entrant]) -> "TargetJob[Entrant] | Counting[Entrant]":
+    def job[Entrant: AnyCode](
+        self, codes: Iterable[Entrant]
+    ) -> "TargetJob[Entrant] | Counting[Entrant]":
         """What measures these codes: the rare-event estimator where it holds, or else counting."""
         for code in (distinct := tuple(dict.fromkeys(codes))):
             require_fit(self.target.link, code)
@@ -62,7 +64,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class TargetJob(Job, Generic[Entrant]):
+class TargetJob[Entrant: AnyCode](Job):
     """Sums of whole curves. A code is one point, so each pair that it is in reuses its frames."""
 
     measurement: Measurement
