@@ -14,7 +14,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mimo.link.channels.models import MODELS
 from mimo.link.constellation import Constellation
 from mimo.link.spec import Link
 
@@ -24,16 +23,13 @@ Receiver = Literal["mrc", "zf", "alamouti"]
 _MOST_ENERGIES = 100  # More energies of a vector than this are merged with their neighbours.
 
 
-def describes(channel_name: str) -> bool:
-    """Whether these formulas hold on the channel that a stored curve names."""
-    return channel_name in MODELS and MODELS[channel_name].is_iid_gaussian
-
-
-def closed_form(receiver: Receiver, link: Link) -> Callable[[ArrayLike], Values] | None:
+def closed_form(
+    receiver: Receiver, link: Link, rate: Literal["ber", "ser"] = "ber"
+) -> Callable[[ArrayLike], Values] | None:
     """Return a receiver's BER on a link as a function of the SNR in dB, or None if none is known.
 
     "mrc" is exact for tx = 1, and otherwise is the matched-filter bound on every detector.
-    "alamouti" sends from two antennas, whatever the link has.
+    "alamouti" sends from two antennas, whatever the link has. The SER needs a known channel.
 
     Example:
         >>> closed_form("mrc", Link(1, 2, channel="rician:k=3"))([10]).round(5).tolist()
@@ -52,6 +48,9 @@ def closed_form(receiver: Receiver, link: Link) -> Callable[[ArrayLike], Values]
     interferes = link.tx > 1 and receiver != "alamouti"
     if order < 1:
         return None
+    if rate == "ser":
+        is_exact = link.is_iid_gaussian or not (interferes and receiver == "zf")
+        return partial(_combined_ser, order, link) if is_exact and link.knows_channel else None
     if not link.knows_channel:
         is_exact = link.is_iid_gaussian and not (interferes and receiver == "mrc")
         return partial(_estimated_ber, order, link) if is_exact else None
@@ -95,14 +94,24 @@ def _combined_ber(branches: int, link: Link, snr_db: ArrayLike) -> Values:
     By Craig's form of Q, a crossing's probability is half the mean of E exp(-g X / sin^2 t) over
     t from 0 to pi / 2, where X is the branches' total power.
     """
-    nodes, weights = np.polynomial.legendre.leggauss(128)
-    sines = np.sin(np.pi / 4 * (nodes + 1)) ** 2
-
-    def crossing(g: Values) -> Any:
-        transform: Any = link.model.power_transform(g[..., None] / sines)
-        return transform**branches @ weights / 4
-
+    crossing = partial(_craig, branches, link, np.pi / 2)
     return _ber(link.constellation, _ratio(snr_db)[..., None] / link.tx, crossing)
+
+
+def _combined_ser(branches: int, link: Link, snr_db: ArrayLike) -> Values:
+    """The chance that either part of a symbol is wrong. Q^2 is Craig's integral up to pi / 4."""
+    alphabet = link.constellation
+    g, neighbours = _ratio(snr_db) / (link.tx * alphabet.amplitude**2), 2 - 2 / alphabet.size
+    one, both = (_craig(branches, link, np.pi / n, g) for n in (2, 4))
+    parts = alphabet.components
+    return np.asarray(parts * neighbours * one - (parts - 1) * neighbours**2 * both)
+
+
+def _craig(branches: int, link: Link, end: float, g: Values) -> Any:
+    """Integrate E exp(-g X / sin^2 t) / pi over t from 0 to `end`."""
+    nodes, weights = np.polynomial.legendre.leggauss(128)
+    transform: Any = link.model.power_transform(g[..., None] / np.sin(end / 2 * (nodes + 1)) ** 2)
+    return transform**branches @ weights * end / (2 * np.pi)
 
 
 def _estimated_ber(order: int, link: Link, snr_db: ArrayLike) -> Values:

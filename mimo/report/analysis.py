@@ -11,7 +11,8 @@ import numpy as np
 from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.report.curves import Curve, Rate, open_results
-from mimo.report.selection import select, tell_apart
+from mimo.report.names import tell_apart
+from mimo.report.selection import select
 from mimo.stats.required_snr import bracket
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 RATES = ("fer", "fer_low", "fer_high", "ber", "ber_low", "ber_high")
 LEADING = ("curve", "snr_db", "ebn0_db", "frames", *RATES)
+SER = ("ser", "ser_low", "ser_high")
+ORDER = (*LEADING, *SER)
 ALWAYS = (*LEADING, "label", "table", "estimator", "snr_convention", "curve_id", "newest")
 REQUIRED = ("snr_db", "snr_db_low", "snr_db_high", "note")
 
@@ -42,8 +45,8 @@ def load(
 
     Returns:
         `curve` (a name that is unique here), `snr_db`, `ebn0_db`, `frames`, FER and BER with the
-        ends of their 95% intervals, the counts, and the columns that describe each curve. A rate
-        that cannot be bounded is NaN.
+        ends of their 95% intervals, the counts, and a column for each setting of the link and the
+        detector. A rate that cannot be bounded is NaN.
     """
     import pandas as pd
 
@@ -60,7 +63,9 @@ def load(
     sample = {name: value for row in rows for name, value in row.items() if value is not None}
     for name, value in sample.items():
         if type(value) is int and table[name].dtype != "int64":
-            table[name] = pd.array([row.get(name) for row in rows], dtype="Int64")
+            values = [row.get(name) for row in rows]
+            if all(each is None or (type(each) is int and abs(each) < 2**63) for each in values):
+                table[name] = pd.array(values, dtype="Int64")
     return table.astype(dict.fromkeys(RATES, float))
 
 
@@ -68,8 +73,9 @@ def tidy_rows(names: Mapping[Curve, str]) -> list[Row]:
     """One row for each point of some named curves."""
     rows = []
     for curve, name in names.items():
-        head, about = {**dict.fromkeys(LEADING), "curve": name}, curve.about
-        rows += [head | point | about for point in curve.points]
+        first, about = curve.points[0], curve.about
+        head = {"curve": name, **dict.fromkeys(key for key in ORDER if key in first)}
+        rows += [head | point | about | point for point in curve.points]
     return rows
 
 

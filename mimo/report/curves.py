@@ -4,8 +4,9 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from mimo.batch.ranges import Coverage
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import describe_overlap, read_shards, stored_table
 from mimo.errors import RunError, SpecError
-from mimo.link.spec import OPTIONAL_SETTINGS
+from mimo.report.settings import detector_settings, link_settings, training_settings
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
 from mimo.tables.counts import COUNTS, CURVE_COLUMNS
@@ -27,6 +28,12 @@ Rate = Literal["ber", "fer", "ser"]
 BUILT_IN = {table.name: table for table in (STTC, STTC_FADE, DETECTION)}
 NOT_TRAITS = {"curve_id", "label", "snr_db", "ebn0_db", "start", "frames", "seconds", "device"}
 VERSION_TRAITS = ("version", "model_id")
+LINK_TRAITS = ("tx", "rx", "psk", "modulation", "bits_per_use", "fading", "length")
+# What tables add to a curve's traits, and so no setting of a detector may be called.
+DERIVED = {
+    *(rate + end for rate in ("fer", "ber", "ser") for end in ("", "_low", "_high", "_std")),
+    *("curve", "table", "newest", "us_per_vector", "mean_of", "rate", "target", "note"),
+}
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +44,9 @@ class Curve:
 
     Attributes:
         label: The name under which it was last run.
-        traits: The stored columns that describe it, and `estimator`.
+        traits: The stored columns that describe it, the link's settings, and `estimator`.
+        link: The names of the traits that describe its link.
+        settings: Those of its detector, and of a model's training.
         totals: For each SNR, ascending: snr_db, ebn0_db, and the sums over all stored frames.
         newest: False if a later curve of this label differs from it only in `VERSION_TRAITS`.
         labels: All that it was run under, oldest first, each with its value of `newest`.
@@ -47,6 +56,8 @@ class Curve:
     curve_id: str
     label: str
     traits: Mapping[str, Any]
+    link: Sequence[str]
+    settings: Mapping[str, Any]
     totals: list[Row]
     newest: bool = True
     labels: Mapping[str, bool] = field(default_factory=dict)
@@ -70,16 +81,26 @@ class Curve:
 
     @cached_property
     def facts(self) -> Row:
-        """The traits with the entries of `settings` among them: all that can select a curve."""
-        traits = {"table": self.table, **self.traits}
-        settings = json.loads(traits.pop("settings")) if self.table == DETECTION.name else {}
-        return traits | {name: value for name, value in settings.items() if name not in traits}
+        """All that can select a curve."""
+        traits = {name: value for name, value in self.traits.items() if name != "settings"}
+        return {"table": self.table, **traits, **self.settings}
 
     @property
     def about(self) -> Row:
         """The columns that describe it in a tidy table."""
         identity = {"curve_id": self.curve_id, "newest": self.newest}
-        return {"label": self.label, "table": self.table, **self.traits, **identity}
+        return {
+            "label": self.label,
+            "table": self.table,
+            **self.traits,
+            **self.settings,
+            **identity,
+        }
+
+    @property
+    def parts(self) -> Sequence["Curve"]:
+        """The stored curves that it is made of."""
+        return [self]
 
     @cached_property
     def points(self) -> list[Row]:
@@ -96,6 +117,46 @@ class Curve:
     def column(self, name: str) -> list[float]:
         """One value of each point. What is not known is NaN."""
         return [float("nan") if point[name] is None else point[name] for point in self.points]
+
+
+@dataclass(frozen=True, eq=False)
+class Joined(Curve):
+    """A mean of curves, or a line through several. A fact in which they differ is None."""
+
+    members: Sequence[Curve] = ()
+
+    @classmethod
+    def of(cls, members: Sequence[Curve], label: str, points: list[Row]) -> "Joined":
+        first = members[0]
+        return cls(
+            first.table,
+            first.curve_id,
+            label,
+            common([each.traits for each in members]),
+            list(dict.fromkeys(name for each in members for name in each.link)),
+            common([each.settings for each in members]),
+            points,
+            all(each.newest for each in members),
+            members=members,
+        )
+
+    @property
+    def about(self) -> Row:
+        return super().about | {"curve_id": None}
+
+    @property
+    def parts(self) -> Sequence[Curve]:
+        return [part for member in self.members for part in member.parts]
+
+    @cached_property
+    def points(self) -> list[Row]:
+        return self.totals
+
+
+def common(rows: Sequence[Mapping[str, Any]]) -> Row:
+    """Every key of these rows, with its value if they all agree on it, and otherwise None."""
+    first, every = rows[0], dict.fromkeys(name for row in rows for name in row)
+    return every | {k: v for k, v in first.items() if all(row.get(k) == v for row in rows)}
 
 
 def open_results(out: str | os.PathLike[str]) -> Folder:
@@ -147,16 +208,18 @@ def _curves_in(folder: Folder, table: Table, runs: Runs) -> list[Curve]:
     described = [each for each in table.columns if each not in {*NOT_TRAITS, *table.sums}]
     measured = ("snr_db", "ebn0_db", "frames", *table.sums, "seconds")
     estimator = {"estimator": "fade" if table is STTC_FADE else "count"}
-    by_age = [
-        Curve(
-            table.name,
-            curve_id,
-            labels[curve_id],
-            _spread({trait: rows[0][trait] for trait in described}) | estimator,
-            [{column: row[column] for column in measured} for row in rows],
-        )
-        for curve_id, rows in by_curve.items()
-    ]
+
+    def curve(curve_id: str, rows: list[Row]) -> Curve:
+        traits = {trait: rows[0][trait] for trait in described}
+        spread = link_settings(traits["channel"], traits.pop("link_settings", None))
+        link = [*(name for name in LINK_TRAITS if name in traits), *spread]
+        traits |= spread | estimator
+        stored = traits["settings"] if table is DETECTION else "{}"
+        settings = detector_settings(stored, {*table.columns, *traits, *DERIVED})
+        points = [{column: row[column] for column in measured} for row in rows]
+        return Curve(table.name, curve_id, labels[curve_id], traits, link, settings, points)
+
+    by_age = _with_training(folder, [curve(*each) for each in by_curve.items()])
     if refused := {point[0] for point in doubled}:
         names = ", ".join(sorted({labels[curve_id] for curve_id in refused}))
         problem = describe_overlap(folder, table, names)
@@ -167,11 +230,14 @@ def _curves_in(folder: Folder, table: Table, runs: Runs) -> list[Curve]:
     return sorted(kept, key=_by_name)
 
 
-def _spread(traits: Row) -> Row:
-    """Give each setting of the link a trait of its own."""
-    if (settings := traits.pop("link_settings", None)) is None:
-        return traits
-    return traits | dict.fromkeys(OPTIONAL_SETTINGS, 0) | dict(json.loads(settings))
+def _with_training(folder: Folder, curves: list[Curve]) -> list[Curve]:
+    known = training_settings(folder, {each.settings.get("model_id") for each in curves} - {None})
+    return [
+        replace(curve, settings={**training, **curve.settings})
+        if (training := known.get(curve.settings.get("model_id", "")))
+        else curve
+        for curve in curves
+    ]
 
 
 def _labelled(curves: list[Curve], runs: Runs) -> Iterator[Curve]:
@@ -192,5 +258,15 @@ def _labelled(curves: list[Curve], runs: Runs) -> Iterator[Curve]:
 
 def _by_name(curve: Curve) -> list[str]:
     """An order that the arrival of tasks cannot change, with tarokh-8 before tarokh-16."""
-    texts = curve.label.lower(), curve.label, curve.lineage
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), text) for text in texts]
+    link = repr([curve.traits[name] for name in curve.link])
+    return [*map(in_order, (curve.label.lower(), curve.label, link, curve.lineage))]
+
+
+def in_order(text: str) -> str:
+    """A key that sorts the numbers in a text by their values.
+
+    Example:
+        >>> sorted(["k=16", "k=0.1", "k=8", "k=0.05", "k=1e-07"], key=in_order)
+        ['k=1e-07', 'k=0.05', 'k=0.1', 'k=8', 'k=16']
+    """
+    return re.sub(r"\d+(\.\d+)?(e-\d\d)?", lambda number: f"{Decimal(number[0]):040.15f}", text)

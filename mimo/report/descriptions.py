@@ -1,23 +1,101 @@
 """What must be said wherever a curve is shown: its link, its SNR convention, and any caveat."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from mimo.link.spec import CHANNEL_WORDS, SNR_MEANINGS
-from mimo.report.curves import Curve
+from mimo.link.spec import CHANNEL_WORDS, OPTIONAL_SETTINGS, SNR_MEANINGS
+from mimo.report.curves import LINK_TRAITS, Curve
+from mimo.report.selection import value_text
 from mimo.sttc.catalogue import entry_named
-from mimo.sttc.code import PSK_NAMES
+
+CORRELATIONS = {"tx_correlation": "transmit correlation", "rx_correlation": "receive correlation"}
+PHRASES = {
+    **{name: f"{words} {{}}" for name, words in CORRELATIONS.items()},
+    "doppler": "normalised Doppler shift {}",
+    "csi_error": "channel estimation error {}",
+    "pilots": "channel estimated from {} pilots",
+    "length": "{} symbols a frame",
+}
+SETTING_WORDS = {
+    **{name: words.capitalize() for name, words in CORRELATIONS.items()},
+    "tx": "Transmit antennas",
+    "rx": "Receive antennas",
+    "psk": "PSK order",
+    "bits_per_use": "Bits per channel use",
+    "doppler": "Normalised Doppler shift",
+    "csi_error": "Variance of the channel estimation error",
+    "pilots": "Pilot symbols",
+    "length": "Symbols a frame",
+    "rician_k": "Rician K-factor",
+    "nakagami_m": "Nakagami m",
+    "spacing": "Subcarrier spacing",
+    "k": "K",
+    "us_per_vector": "Time per vector (\N{MICRO SIGN}s)",
+}
+UNITS = {"delay_spread": ("ns", 1e-9), "spacing": ("kHz", 1e3)}
 
 
 def link_of(curve: Curve) -> str:
-    """A curve's link in words, such as "4x4 QPSK, i.i.d. Rayleigh"."""
-    traits = curve.traits
-    size = f"{traits['tx']}x{traits['rx']}"
-    if is_code(curve):
-        fading = f"{traits['fading']} Rayleigh fading"
-        return f"{size} {PSK_NAMES[traits['psk']]}, {fading}, {traits['length']} symbols a frame"
-    size = f"{size} {traits.get('modulation', '').upper()}".strip()
-    return f"{size}, {CHANNEL_WORDS.get(traits['channel'], traits['channel'])}"
+    """All of a curve's link in words, such as "4x4 QPSK, i.i.d. Rayleigh".
+
+    What varies along a joined curve is left out.
+    """
+    link = {name: curve.traits[name] for name in curve.link}
+    size = [f"{link[name]} {name}" for name in ("tx", "rx") if link[name]]
+    antennas = f"{link['tx']}x{link['rx']}" if len(size) == 2 else "".join(size)
+    modulation = link.get("modulation") or ""
+    words = [f"{antennas} {modulation.upper()}".strip(), _fading(link)]
+    words += [phrase(name, link[name]) for name in model_settings(curve) if link[name] is not None]
+    words += [PHRASES[name].format(value_text(link[name])) for name in PHRASES if link.get(name)]
+    return ", ".join(filter(None, words))
+
+
+def _fading(link: Mapping[str, Any]) -> str:
+    model = link["channel_model"]
+    if "fading" not in link:
+        is_iid = model == "rayleigh" and all(link.get(name) == 0 for name in CORRELATIONS)
+        return CHANNEL_WORDS["iid"] if is_iid else model_words(model)
+    pace = link["fading"] if link.get("doppler", 0) == 0 else None
+    return " ".join([*filter(None, [pace, model_words(model)]), "fading"] if pace or model else [])
+
+
+def model_words(model: str | None) -> str:
+    """A channel model as it is written in a sentence."""
+    if model in ("rayleigh", "rician", "nakagami"):
+        return model.capitalize()
+    if model and re.fullmatch("[tc]dl-.", model):
+        return model.upper()
+    return CHANNEL_WORDS.get(model or "", model or "")
+
+
+def model_settings(curve: Curve) -> list[str]:
+    """The names of the settings of a curve's channel model, such as `rician_k`."""
+    shared = (*LINK_TRAITS, *OPTIONAL_SETTINGS, "channel_model")
+    return [name for name in curve.link if name not in shared]
+
+
+def setting_words(name: str) -> str:
+    """A setting as the name of an axis or a column, with its unit."""
+    words = SETTING_WORDS.get(name, name.replace("_", " ").capitalize())
+    return f"{words} ({UNITS[name][0]})" if name in UNITS else words
+
+
+def in_units(name: str, value: Any) -> Any:
+    """A setting's value in the unit that `setting_words` names."""
+    return value / UNITS[name][1] if name in UNITS and isinstance(value, float) else value
+
+
+def phrase(name: str, value: Any) -> str:
+    """A setting with its value.
+
+    Example:
+        >>> phrase("rx", 2), phrase("delay_spread", 3e-7)
+        ('rx=2', 'delay spread 300 ns')
+    """
+    if name in UNITS and isinstance(value, float):
+        return f"{name.replace('_', ' ')} {value_text(in_units(name, value))} {UNITS[name][0]}"
+    return f"{name}={value_text(value)}"
 
 
 def snr_meaning(curve: Curve) -> str:
@@ -49,8 +127,12 @@ def _is_own_variant(curve: Curve) -> bool:
 
 
 def is_code(curve: Curve) -> bool:
-    """Whether a curve is that of a space-time trellis code."""
+    """Whether a curve is that of a space-time code."""
     return {"generator", "psk", "fading", "length"} <= curve.traits.keys()
+
+
+def is_block_code(curve: Curve) -> bool:
+    return is_code(curve) and curve.parts[0].traits["psk"] is None
 
 
 def bounded_frames(curve: Curve) -> int:
@@ -74,6 +156,11 @@ def _caveats(curve: Curve) -> Iterator[str]:
         yield entry.caveat(curve.label)
     if _is_own_variant(curve):
         yield f"{curve.label} is our own variant of DetNet, with weights shared between antennas."
+    if (count := len(curve.parts)) > 1:
+        yield (
+            f"{curve.label} is the mean of {count} curves. Its interval runs from the least of "
+            "them to the greatest."
+        )
     if bounded := bounded_frames(curve):
         yield (
             f"{curve.label} stopped its search at the work bound in {bounded:,} frames, so it is "

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 from typing import Any
@@ -16,6 +17,7 @@ from mimo.report.latex import to_latex
 from mimo.report.result import Rows
 
 TABLE_KINDS = ("csv", "mat", "tex")
+MATLAB_NAME = re.compile(r"[A-Za-z]\w{0,62}", re.ASCII)  # A plug-in's setting may have another.
 MATLAB_HEADER = b"MATLAB 5.0 MAT-file, written by mimo".ljust(116)  # In place of a date.
 
 
@@ -78,6 +80,7 @@ def to_matlab(rows: Sequence[Row], fields: Sequence[str], variable: str) -> byte
     """A struct array. Lists of numbers become column vectors, and an absent field is []."""
     from scipy.io import savemat
 
+    fields = [name for name in fields if MATLAB_NAME.fullmatch(name)]
     array = np.empty(len(rows), [(name, object) for name in fields])
     for element, row in zip(array, rows, strict=True):
         for name in fields:

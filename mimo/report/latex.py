@@ -1,4 +1,7 @@
-"""Tables in LaTeX. They need the booktabs package, and go inside a table float."""
+"""Tables in LaTeX. They need the booktabs package, and go inside a table float.
+
+A table that is wider than the line shrinks to fit, if the document has loaded graphicx.
+"""
 
 import math
 import re
@@ -6,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mimo.report.result import Rows
-from mimo.report.table import EXPONENT, MISSING, Column, Estimate, format_value, spans
+from mimo.report.table import EXPONENT, MISSING, Column, Decibels, Estimate, format_value, spans
 
 SPECIAL = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
@@ -17,6 +20,7 @@ SPECIAL = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "\N{MICRO SIGN}": r"$\mu$",
 }
 
 
@@ -33,7 +37,9 @@ def escape(text: str) -> str:
 
 def to_latex(*tables: Rows) -> bytes:
     """A file of tables, each with its title and notes below it in small print."""
-    parts = ["% Written by mimo. Needs \\usepackage{booktabs}."]
+    parts = [
+        "% Written by mimo. Needs \\usepackage{booktabs}, and graphicx to shrink a wide table."
+    ]
     for table in tables:
         parts.append(_tabular(table))
         if notes := escape(" ".join([table.title, *table.notes]).strip()):
@@ -52,12 +58,14 @@ def _tabular(table: Rows) -> str:
     body = ([_cell(column, row) for column in columns] for row in table)
     return "\n".join(
         [
-            r"\noindent{\renewcommand{\arraystretch}{1.25}%",
+            r"\noindent{\renewcommand{\arraystretch}{1.25}\setlength{\tabcolsep}{4pt}\sbox0{%",
             f"\\begin{{tabular}}{{{alignment}}}",
             *[r"\toprule", *(" & ".join(cells) + r" \\" for cells in head)],
             *[r"\midrule", *(" & ".join(cells) + r" \\" for cells in body)],
             r"\bottomrule",
-            r"\end{tabular}}",
+            r"\end{tabular}}%",
+            r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\box0}}%",
+            r"\fi\fi\usebox0}",
         ]
     )
 
@@ -68,17 +76,23 @@ def _cell(column: Column, row: Mapping[str, Any]) -> str:
         return "--"
     if isinstance(value, Estimate) and value.value is not None:
         return _estimate(value.value, value.low, value.high)
+    if isinstance(value, Decibels):
+        above, below = value.high - value.value, value.value - value.low
+        ends = "" if math.isnan(above + below) else f"^{{+{above:.2f}}}_{{-{below:.2f}}}"
+        return f"${text}{ends}$"
     if isinstance(value, int | float) and not isinstance(value, bool):
         return "$" + _powers(text).replace(",", "{,}").replace("inf", r"\infty") + "$"
     return escape(text)
 
 
 def _estimate(value: float, low: float | None, high: float | None) -> str:
+    if not value and high is None:
+        return "$0$"
     exponent = int(f"{value or high or 0:.2e}".partition("e")[2])
     scale, power, ends = 10.0**exponent, rf"\times10^{{{exponent}}}", ""
     if low is not None and high is not None:
         if not value:
-            return f"${{<}}{math.ceil(10 * high / scale) / 10}{power}$"
+            return rf"$0\;({{<}}{math.ceil(10 * high / scale) / 10}{power})$"
         ends = f"^{{+{(high - value) / scale:.2f}}}_{{-{(value - low) / scale:.2f}}}"
     return f"${value / scale:.2f}{ends}{power}$"
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from mimo.batch.job import Row
-from mimo.report.analysis import RATES, REQUIRED, reach, tidy_rows
+from mimo.report.analysis import RATES, REQUIRED, SER, reach, tidy_rows
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import bounded_frames, caveats, heading
+from mimo.report.names import for_readers, tell_apart
 from mimo.report.result import Rows
-from mimo.report.selection import group, tell_apart
-from mimo.report.table import Column, Estimate
+from mimo.report.selection import group
+from mimo.report.sweeps import Sweep
+from mimo.report.table import Column
 
-CURVES_ACROSS = 4  # As many as fit the width of a printed page.
 CURVE = Column("curve", "Curve")
-POINT_COLUMNS = ("curve", "snr_db", "frames", *RATES)
+POINT_COLUMNS = ("curve", "snr_db", "frames", *RATES, *(Column(name, name) for name in SER))
 EXTENT = ("points", "first_snr_db", "last_snr_db", "frames")
 TARGET_COLUMNS = ("curve", *REQUIRED)
 
@@ -24,7 +25,7 @@ class Listing(Rows):
         self,
         labels: Mapping[Curve, str],
         rows_of: Callable[[Curve, str], list[Row]],
-        columns: Sequence[str],
+        columns: Sequence[str | Column],
         title: str = "",
     ) -> None:
         self._rows = {curve: rows_of(curve, name) for curve, name in tell_apart(labels).items()}
@@ -33,7 +34,7 @@ class Listing(Rows):
 
     def __str__(self) -> str:
         tables = []
-        for title, names in _by_link(self._labels):
+        for title, names in by_link(self._labels):
             rows = [row | {"curve": names[each]} for each in names for row in self._rows[each]]
             is_bounded = "frames" in self.columns and any(map(bounded_frames, names))
             bounded = ["bounded_frames"] if is_bounded else []
@@ -67,8 +68,13 @@ def list_targets(labels: Mapping[Curve, str], target: float, rate: Rate) -> List
         found = reach(curve.points, target, rate) | {"bounded_frames": bounded_frames(curve)}
         return [{"curve": name, "rate": rate, "target": target, **found, **curve.about}]
 
-    title = f"SNR in dB needed for a {rate.upper()} of {target:g}, with its 95% interval."
-    return Listing(labels, rows_of, TARGET_COLUMNS, title)
+    return Listing(
+        labels, rows_of, TARGET_COLUMNS, f"{needed_for(rate, target)}, with its 95% interval."
+    )
+
+
+def needed_for(rate: Rate, target: float) -> str:
+    return f"SNR in dB needed for a {rate.upper()} of {target:g}"
 
 
 def list_vectors(labels: Mapping[Curve, str]) -> Listing:
@@ -76,9 +82,20 @@ def list_vectors(labels: Mapping[Curve, str]) -> Listing:
 
     def rows_of(curve: Curve, name: str) -> list[Row]:
         vectors = {key: curve.column(key) for key in curve.points[0]}
-        return [{"curve": name, **vectors, **curve.about}]
+        return [{"curve": name, **vectors} | curve.about | vectors]
 
     return Listing(labels, rows_of, ["curve"])
+
+
+def list_sweep(sweep: Sweep) -> Rows:
+    """A row for each point of each line."""
+    rows = [{"curve": row["curve"], sweep.x: None} | row for row in tidy_rows(sweep.names())]
+    shown = (TARGET_COLUMNS if sweep.target else POINT_COLUMNS)[1:]
+    title = (
+        [f"{needed_for(sweep.rate, sweep.target)}, with its 95% interval."] if sweep.target else []
+    )
+    title.append(heading(sweep.whole))
+    return Rows(rows, ["curve", sweep.x, *shown], "\n".join(title), caveats(sweep.curves))
 
 
 def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float], notes: bool) -> Rows:
@@ -88,40 +105,14 @@ def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float], notes:
     for rate, target in targets.items():
         for row, curve in zip(rows, names, strict=True):
             row |= {f"{rate} {key}": v for key, v in reach(curve.points, target, rate).items()}
-        over = f"SNR in dB needed for a {rate.upper()} of {target:g}"
+        over = needed_for(rate, target)
         for key, text in zip(REQUIRED, headings, strict=True):
             if text or notes:
                 columns.append(Column(f"{rate} {key}", text, ".2f" if text else "", over))
     return Rows(rows, columns)
 
 
-def printed_tables(labels: Mapping[Curve, str], rate: Rate, target: float | None) -> Iterator[Rows]:
-    """For each link, one rate by SNR and curve, or the SNR that each curve needs for a target."""
-    for title, names in _by_link(labels):
-        if target:
-            tables = [needed_snr(names, {rate: target}, notes=False)]
-            meaning = "Intervals are at 95%; a dash marks what the points do not show."
-        else:
-            curves, starts = list(names.items()), range(0, len(names), CURVES_ACROSS)
-            tables = [_side_by_side(curves[at : at + CURVES_ACROSS], rate) for at in starts]
-            meaning = (
-                f"{rate.upper()} with the ends of its 95% interval; "
-                "< marks an upper bound, where no error was seen."
-            )
-        tables[-1].notes = [title, meaning, *caveats(names)]
-        yield from tables
-
-
-def _side_by_side(curves: Sequence[tuple[Curve, str]], rate: Rate) -> Rows:
-    rows: dict[float, Row] = {}
-    for curve, name in curves:
-        for point in curve.points:
-            row = rows.setdefault(point["snr_db"], {"snr_db": point["snr_db"]})
-            row[f"of {name}"] = Estimate.at(point, rate)
-    columns = [Column("snr_db", "SNR (dB)"), *(Column(f"of {name}", name) for _, name in curves)]
-    return Rows((rows[snr_db] for snr_db in sorted(rows)), columns)
-
-
-def _by_link(labels: Mapping[Curve, str]) -> Iterator[tuple[str, dict[Curve, str]]]:
+def by_link(labels: Mapping[Curve, str]) -> Iterator[tuple[str, dict[Curve, str]]]:
+    """The heading of each link, and the names of its curves."""
     for title, curves in group(labels, heading).items():
-        yield title, tell_apart({curve: labels[curve] for curve in curves})
+        yield title, for_readers({curve: labels[curve] for curve in curves})

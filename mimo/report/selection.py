@@ -1,4 +1,4 @@
-"""Choosing among stored curves, and naming them so that no two are confused."""
+"""Choosing among stored curves."""
 
 import logging
 import re
@@ -10,10 +10,8 @@ from typing import Any
 from mimo.batch.storage.folder import Folder
 from mimo.errors import SpecError
 from mimo.report.curves import VERSION_TRAITS, Curve, read_curves
+from mimo.report.settings import TRAINING_SETTINGS
 
-LINK_TRAITS = ("tx", "rx", "psk", "modulation", "channel", "fading", "length")
-# Long or cryptic, so they go into a name only when nothing else tells two curves apart.
-LAST_RESORTS = ("generator", "detector", "snr_convention", "table", *VERSION_TRAITS, "curve_id")
 SHORTEST_ID = 6
 MOST_LISTED = 12
 
@@ -34,6 +32,7 @@ def select(
     where: Sequence[str] = (),
     labels: Sequence[str] = (),
     all_versions: bool = False,
+    varied: Collection[str] = (),
 ) -> dict[Curve, str]:
     """Read the curves that a user asks for, in the order asked, each with its label.
 
@@ -43,6 +42,8 @@ def select(
         where: Conditions such as "rx=2". Several values of one trait are alternatives.
         labels: One for each name, in place of the stored labels.
         all_versions: Keep the earlier versions of edited detectors.
+        varied: Columns that will be swept or averaged over. If one is a setting of training,
+            the models that were trained earlier under a name are no earlier versions.
     """
     if labels and len(labels) != len(names):
         raise SpecError(
@@ -68,10 +69,12 @@ def select(
                 seen.add(identity)
     if all_versions or conditions.keys() & set(VERSION_TRAITS):
         return chosen
+    training = {*varied, *conditions} & {*TRAINING_SETTINGS}
     earlier = [
         curve
         for curve in chosen
-        if not curve.newest and not any(_has_id(curve, name) for name in names)
+        if not (curve.newest or training & curve.settings.keys())
+        and not any(_has_id(curve, name) for name in names)
     ]
     if earlier:
         edited = listing(curve.label for curve in earlier)
@@ -93,8 +96,8 @@ def at_snrs(labels: Mapping[Curve, str], snr_db: Collection[float]) -> dict[Curv
     if labels and not kept:
         stored = sorted({total["snr_db"] for curve in labels for total in curve.totals})
         raise SpecError(
-            f"None of --snr {listing(map(_text, snr_db))} is stored for these curves. They have "
-            f"{listing(map(_text, stored))}."
+            f"None of --snr {listing(map(value_text, snr_db))} is stored for these curves. They "
+            f"have {listing(map(value_text, stored))}."
         )
     return kept
 
@@ -109,40 +112,38 @@ def require_rates(curves: Collection[Curve], rates: Iterable[str]) -> None:
             )
 
 
-def tell_apart(labels: Mapping[Curve, str], always: Sequence[str] = ()) -> dict[Curve, str]:
-    """Add to equal labels the traits in which their curves differ: "zf (rx=8)".
-
-    Args:
-        labels: The label of each curve.
-        always: Traits to state wherever they vary, even between curves with different labels.
-    """
-    stated = _varying(list(labels), always)
-    traits = {curve: list(stated) for curve in labels}
-
-    def name(curve: Curve) -> str:
-        facts = {**curve.facts, "curve_id": curve.curve_id[:8]}
-        details = [f"{each}={_text(facts[each])}" for each in traits[curve] if each in facts]
-        return f"{labels[curve]} ({', '.join(details)})" if details else labels[curve]
-
-    known = dict.fromkeys(trait for curve in labels for trait in curve.facts)
-    plain = [trait for trait in known if trait not in (*LAST_RESORTS, *stated)]
-    for candidates in (plain, *([trait] for trait in LAST_RESORTS)):
-        for namesakes in group(labels, name).values():
-            differing = _varying(namesakes, candidates)
-            for curve in namesakes:
-                traits[curve] += differing
-    return {curve: name(curve) for curve in labels}
+def require_one_convention(curves: Iterable[Curve]) -> None:
+    """Refuse curves whose SNRs cannot be compared."""
+    conventions = group(curves, lambda curve: curve.traits["snr_convention"])
+    if len(conventions) > 1:
+        sides = "; ".join(
+            f"{name!r} for {listing(curve.label for curve in same)}"
+            for name, same in conventions.items()
+        )
+        raise SpecError(
+            f"These curves measure SNR in different ways, so they cannot share an axis: {sides}. "
+            f"Name the curves, or add --where snr_convention={next(iter(conventions))}."
+        )
 
 
-def _varying(curves: Sequence[Curve], traits: Iterable[str]) -> list[str]:
-    if len(curves) < 2:
-        return []
-    facts = [{**curve.facts, "curve_id": curve.curve_id} for curve in curves]
-    return [each for each in traits if len({_text(one[each]) for one in facts if each in one}) > 1]
+def value_text(value: Any) -> str:
+    """A setting's value as people type it."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def _text(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+def column_name(typed: str) -> str:
+    """Accept a column as its flag is spelt."""
+    return typed.strip().lower().replace("-", "_")
+
+
+def require_column(curves: Collection[Curve], column: str, purpose: str) -> str:
+    """Return a column as the curves spell it, and refuse one that none of them has."""
+    known = dict.fromkeys(name for curve in curves for name in curve.facts)
+    if found := [name for name in known if name == column] or [
+        name for name in known if column_name(name) == column_name(column)
+    ]:
+        return found[0]
+    raise SpecError(f"The curves have no {column!r} for {purpose}. They have {', '.join(known)}.")
 
 
 def _parse_conditions(where: Sequence[str]) -> dict[str, list[str]]:
@@ -151,24 +152,28 @@ def _parse_conditions(where: Sequence[str]) -> dict[str, list[str]]:
         trait, equals, value = condition.partition("=")
         if not equals:
             raise SpecError(f"Cannot read --where {condition!r}. Write it like --where rx=2.")
-        conditions[trait.strip().lower().replace("-", "_")].append(value.strip())
+        conditions[column_name(trait)].append(value.strip())
     return dict(conditions)
 
 
 def _meeting(curves: list[Curve], trait: str, values: list[str]) -> list[Curve]:
-    having = {curve: _text(curve.facts[trait]) for curve in curves if trait in curve.facts}
-    if not having:
-        known = ", ".join(dict.fromkeys(name for curve in curves for name in curve.facts))
-        raise SpecError(f"The curves have no {trait!r} for --where to test. They have {known}.")
-    stored = {text.lower() for text in having.values()}
+    trait = require_column(curves, trait, "--where to test")
+    having = {curve: value_text(curve.facts[trait]) for curve in curves if trait in curve.facts}
+    stored = {curve: _spelling(text) for curve, text in having.items()}
     for value in values:
-        if value.lower() not in stored:
+        if _spelling(value) not in stored.values():
             raise SpecError(
                 f"No curve meets --where {trait}={value}. The values of {trait} to choose from "
                 f"are {listing(having.values())}."
             )
-    wanted = {value.lower() for value in values}
-    return [curve for curve, text in having.items() if text.lower() in wanted]
+    wanted = set(map(_spelling, values))
+    return [curve for curve, text in stored.items() if text in wanted]
+
+
+def _spelling(value: str) -> str:
+    """Let 0.10 meet 0.1, and cdl-c:delay_spread=300e-9 meet its stored name."""
+    number = r"(?<![\w.])(\d+\.\d*(e-?\d+)?|\.\d+|\d{1,4}e-?\d\d?)(?![\w.])"
+    return re.sub(number, lambda found: value_text(float(found[0])), value.lower()).replace(" ", "")
 
 
 def _named(curves: list[Curve], name: str) -> list[Curve]:
@@ -204,14 +209,14 @@ def _with_generator(curves: list[Curve], name: str) -> list[Curve]:
     """Look for a code in whatever notation it was run."""
     from mimo.sttc.notation import parse_code
 
-    found = []
+    found = [curve for curve in curves if curve.traits.get("generator") == name.lower()]
     for psk, same in group(curves, lambda curve: curve.traits.get("psk")).items():
         try:
             generator = str(parse_code(name, psk))
         except SpecError:
             continue
         found += [curve for curve in same if curve.traits.get("generator") == generator]
-    return found
+    return list(dict.fromkeys(found))
 
 
 def listing(values: Iterable[str]) -> str:

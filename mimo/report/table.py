@@ -31,7 +31,20 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if self.value is None:
             return UNKNOWN
-        return f"{self.value:.2e}" if self.value or self.high is None else f"<{self.high:.2e}"
+        if self.value:
+            return f"{self.value:.2e}"
+        return "0" if self.high is None else f"0 (<{self.high:.2e})"
+
+
+class Decibels(NamedTuple):
+    """An SNR with its interval, in one cell. What the points do not show is NaN."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+
+    def __str__(self) -> str:
+        return MISSING if math.isnan(self.value) else f"{self.value:.2f}"
 
 
 class Column(NamedTuple):

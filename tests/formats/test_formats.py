@@ -1,7 +1,8 @@
 """Every later version must open, whole, what each released format version stored.
 
 `expected.json` holds what the version that wrote a folder read from it. Never regenerate either.
-`added` holds the first files of tables that were introduced later.
+`added` holds the first files of tables that were introduced later, and `kronecker` a correlated
+link as release 0.1.0 stored it.
 """
 
 import json
@@ -9,7 +10,9 @@ import math
 import shutil
 from pathlib import Path
 
+import duckdb
 import pandas as pd
+import polars as pl
 import pytest
 import torch
 
@@ -99,3 +102,41 @@ def test_a_curve_id_still_means_the_same_draws(expected):
     both = mimo.load("new").merge(mimo.load(), on=["curve_id", "snr_db"])
     assert len(both) == 8, "Raising an algorithm version is fine: then compare a newer fixture."
     assert list(both["bit_errors_x"]) == list(both["bit_errors_y"])
+
+
+@pytest.fixture
+def old_and_new():
+    """Release 0.1.0's folder with its Kronecker curve, to which newer links have been added."""
+    shutil.copytree(HERE / "version-1/results", "results")
+    shutil.copytree(HERE / "kronecker", "results/detection", dirs_exist_ok=True)
+    mimo.detect("zf", tx=2, rx=4, snr=6, frames=64, rx_correlation=0.9)
+    mimo.detect("zf", tx=2, rx=4, snr=6, frames=64, csi_error=0.1)
+    mimo.sttc_simulate("tarokh-4", snr=10, frames=32, doppler=0.01)
+
+
+def test_old_curves_have_their_settings_and_join_new_ones(old_and_new):
+    assert list(mimo.load(rx_correlation=0.5)["channel"]) == ["kronecker(0, 0.5)"]
+    rows = mimo.show("zf", x="rx_correlation", snr=6, where="csi_error=0")
+    assert [(row["curve"], row["rx_correlation"]) for row in rows] == [
+        ("zf", correlation) for correlation in (0, 0.5, 0.9)
+    ]
+    assert set(mimo.load("results", "detnet")["training_seed"]) == {0}
+
+
+@pytest.mark.parametrize(
+    ("table", "setting"), [("detection", "rx_correlation"), ("sttc", "doppler")]
+)
+def test_other_programs_read_old_and_new_files_together(old_and_new, table, setting):
+    files = f"results/{table}/*.parquet"
+    loaded = mimo.load(table=table)
+    wanted = loaded.groupby(setting)["bit_errors"].sum().to_dict()
+    assert len(wanted) > 1
+    rows = pd.read_parquet(f"results/{table}")
+    values = rows["link_settings"].map(lambda text: json.loads(text).get(setting, 0))
+    assert rows.groupby(values)["bit_errors"].sum().to_dict() == wanted
+    value = pl.col("link_settings").str.json_path_match(f"$.{setting}").cast(float).fill_null(0)
+    assert dict(pl.read_parquet(files).group_by(value).agg(pl.sum("bit_errors")).rows()) == wanted
+    query = (
+        f"SELECT coalesce((link_settings->>'{setting}')::DOUBLE, 0), sum(bit_errors) FROM '{files}'"
+    )
+    assert dict(duckdb.sql(f"{query} GROUP BY 1").fetchall()) == wanted

@@ -44,13 +44,15 @@ class Results:
         traits = CODE | {"full_rank": True, "left_out_weight": 0.0} | traits
         return self._write(STTC_FADE, label, traits, points, frames, 0)
 
-    def detector(self, label="zf", errors=None, frames=1000, bounded_frames=0, **traits):
+    def detector(
+        self, label="zf", errors=None, frames=1000, bounded_frames=0, seconds=0.5, **traits
+    ):
         traits = DETECTOR | traits
         bits = traits["tx"] * {"bpsk": 1, "qpsk": 2}[traits["modulation"]]
         points = self._counts(errors, frames, bits)
         for point in points.values():
             point["symbol_errors"] = point["symbol_errors_squared"] = point["frame_errors"]
-            point.update(bounded_frames=bounded_frames, detector_seconds=0.5)
+            point.update(bounded_frames=bounded_frames, detector_seconds=seconds)
         traits["settings"] = json.dumps(traits["settings"])
         return self._write(DETECTION, label, traits, points, frames, 0)
 
@@ -66,6 +68,8 @@ class Results:
         }
 
     def _write(self, table, label, traits, points, frames, start):
+        if isinstance(traits["link_settings"], dict):
+            traits["link_settings"] = json.dumps(traits["link_settings"])
         curve_id = fingerprint(table.name, traits)
         shared = {"curve_id": curve_id, "label": label, **traits, "device": "cpu"}
         shared |= {"start": start, "frames": frames, "seconds": 1.0}

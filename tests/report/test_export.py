@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -58,8 +59,26 @@ def test_latex_gives_rates_with_intervals_bounds_and_gaps(results):
     assert (
         r"$10$ & $5.00^{+1.54}_{-1.27}\times10^{-2}$ & $1.00^{+4.56}_{-0.97}\times10^{-3}$ \\"
     ) in lines
-    assert r"$20$ & ${<}3.7\times10^{-3}$ & -- \\" in lines
+    assert r"$20$ & $0\;({<}3.7\times10^{-3})$ & -- \\" in lines
     assert any("per receive antenna" in line for line in lines)
+
+
+def test_latex_without_intervals(results):
+    results.detector("a", {10: 50, 20: 0})
+    mimo.export(file="a.tex", rate="ser", intervals=False)
+    mimo.export(file="b.tex", rate="fer", target=0.05 / 10, snr=10, intervals=False)
+    lines = Path("a.tex").read_text().splitlines()
+    assert {r"$10$ & $1.25\times10^{-2}$ \\", r"$20$ & $0$ \\"} <= set(lines)
+    assert "95" not in Path("a.tex").read_text() + Path("b.tex").read_text()
+
+
+@pytest.mark.parametrize(("curves", "snrs", "columns"), [(6, 2, 7), (8, 9, 9), (8, 3, 4)])
+def test_one_table_holds_all_curves_of_a_link(results, curves, snrs, columns):
+    for seed in range(curves):
+        results.code(f"code {seed}", dict.fromkeys(range(snrs), 50), seed=seed)
+    text = Path(mimo.export(file="a.tex").file).read_text()
+    assert [len(each) for each in re.findall(r"begin{tabular}{(\w+)}", text)] == [columns]
+    assert text.count(r"\times") == curves * snrs
 
 
 def test_latex_escapes_users_text(awkward):
@@ -73,9 +92,10 @@ def test_latex_escapes_users_text(awkward):
 def test_latex_compiles_and_fits_a_page(awkward):
     mimo.export(file="rates.tex")
     mimo.export(file="needs.tex", target=0.002)
+    mimo.export(file="swept.tex", x="seed", target=0.1, rate="fer")
     Path("paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs}\textwidth=7.16in"
-        r"\begin{document}\input{rates}\input{needs}\end{document}"
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\textwidth=7.16in"
+        r"\begin{document}\input{rates}\input{needs}\input{swept}\end{document}"
     )
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     log = subprocess.run(command, capture_output=True, check=False)
@@ -99,6 +119,7 @@ def test_targets_labels_and_empty_folders_work_in_each_format(results, kind):
         (["--file", "results/sttc/000000.parquet/a.csv"], "Choose another --file"),
         (["--label", "x"], "one --label for each"),
         (["--rate", "fer"], "every rate"),
+        (["--no-intervals"], "every column"),
     ],
 )
 def test_bad_exports_are_refused(results, cli, arguments, message):

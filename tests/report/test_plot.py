@@ -11,7 +11,8 @@ from mimo.report.figures.printing import line_style
 
 
 def legend_of(figure):
-    return [text.get_text() for text in (figure.axes[0].get_legend() or figure.legends[0]).texts]
+    [legend] = filter(None, [*figure.legends, *(axes.get_legend() for axes in figure.axes)])
+    return [text.get_text() for text in legend.texts]
 
 
 def drawn(axes, **style):
@@ -21,18 +22,48 @@ def drawn(axes, **style):
     return points[np.isfinite(points[:, 1])]
 
 
-def test_points_bands_and_upper_bounds_lie_where_the_numbers_say(results):
+def no_errors(axes):
+    """Where the marks for no errors are, in the units of the axes."""
+    marks = [line for line in axes.lines if not line.get_clip_on()]
+    return [(m.get_transform() - axes.transData).transform(m.get_xydata())[0] for m in marks]
+
+
+def test_points_bands_and_zeros_lie_where_the_numbers_say(results):
     results.code(errors={0: 500, 10: 50, 20: 0})
     table = mimo.load()
     figure = mimo.plot(rate="fer", file="a.svg").figure
     [axes] = figure.axes
     np.testing.assert_allclose(drawn(axes, marker="o"), [[0, 0.5], [10, 0.05]])
-    np.testing.assert_allclose(drawn(axes, marker="v"), [[20, 1 - 0.025 ** (1 / 1000)]])
+    assert [x for x, _ in no_errors(axes)] == [pytest.approx(20)]
     band = axes.collections[0].get_paths()[0].vertices
     assert set(band[:, 1]) == {*table.fer_low[:2], *table.fer_high[:2]}
-    assert axes.get_ylim()[0] == pytest.approx(1e-3)
+    assert axes.get_ylim()[0] == pytest.approx(1e-2)
     assert axes.get_xlabel() == "SNR per receive antenna (dB)"
-    assert legend_of(figure) == ["tarokh-4", "no errors: upper bound"]
+    assert legend_of(figure) == ["tarokh-4", "no errors seen"]
+
+
+def test_a_mark_for_no_errors_is_never_above_a_measured_rate(results):
+    """Here the upper end of the interval at 20 dB is 480 times the BER at 10 dB."""
+    for seed in range(3):
+        results.code(errors={0: 500, 10: 1, 20: 0}, seed=seed)
+    [axes] = mimo.plot(file="a.svg").figure.axes
+    assert len(marks := no_errors(axes)) == 3
+    assert max(y for _, y in marks) < mimo.load().query("ber > 0").ber.min()
+
+
+@pytest.mark.parametrize("rates", [["ber"], ["fer", "ber"]])
+def test_a_legend_finds_room_inside_the_axes_and_hides_nothing(results, rates):
+    """The lower left and upper right corners are both taken."""
+    results.code("floor", errors={0: 950, 10: 900, 20: 850}, frames=1000)
+    results.code("low", errors={0: 12, 10: 11, 20: 10}, frames=100_000, seed=1)
+    figure = mimo.plot(rate=rates, file="a.svg").figure
+    figure.draw_without_rendering()
+    [axes] = [axes for axes in figure.axes if axes.get_legend()]
+    box = axes.get_legend().get_window_extent()
+    assert axes.bbox.contains(*box.p0)
+    assert axes.bbox.contains(*box.p1)
+    paths = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
+    assert not any(path.intersects_bbox(box, filled=False) for path in paths)
 
 
 def test_the_floor_is_the_foot_of_the_axis(results):

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from mimo.errors import SpecError
 from mimo.link import theory
 from mimo.link.constellation import CONSTELLATIONS
-from mimo.link.spec import NAMED_LINKS
+from mimo.link.spec import NAMED_LINKS, Link
+from mimo.link.stored import stored_link
 from mimo.report.curves import Curve, Rate
-from mimo.report.descriptions import is_code, link_of
+from mimo.report.descriptions import is_block_code, is_code, link_of
 from mimo.report.figures import printing
-from mimo.report.selection import group, tell_apart
-from mimo.sttc.code import PSK_NAMES, bits_per_symbol
+from mimo.report.names import details, for_readers, varying
+from mimo.report.selection import group
 from mimo.sttc.notation import parse_code
 
 Theory = Literal["outage", "mrc", "zf", "alamouti", "union"]
@@ -32,13 +33,18 @@ NOTEBOOK_BER = {
     "ZF": (4.028e-2, 2.564e-2, 1.499e-2, 7.913e-3, 3.727e-3, 1.518e-3),
 }
 
+_KNOWN = "uncorrelated Rayleigh fading that the receiver knows"
 SCOPES = {
-    "outage": "codes in quasi-static fading",
-    "mrc": "detectors on the i.i.d. channel",
-    "zf": "detectors on the i.i.d. channel with at least as many receive as transmit antennas",
-    "alamouti": "BPSK and QPSK codes in quasi-static fading, and detectors on the i.i.d. channel",
-    "union": "trellis codes, as their FER or BER",
+    "outage": f"codes on quasi-static, {_KNOWN}",
+    "mrc": "detectors on uncorrelated fading, and with an estimated channel only for the BER of "
+    "one transmit antenna on Rayleigh fading",
+    "zf": "detectors on i.i.d. Rayleigh fading with at least as many receive as transmit antennas, "
+    "and with an estimated channel only for the BER",
+    "alamouti": "BPSK and QAM on uncorrelated, quasi-static fading, and with an estimated channel "
+    "only for the BER on Rayleigh fading",
+    "union": f"trellis codes, as their FER or BER, on quasi-static or fast, {_KNOWN}",
 }
+IN_EVERY_LABEL = ("tx", "rx", "psk", "modulation", "bits_per_use", "length")
 SMOOTH_POINTS = 80
 
 
@@ -78,81 +84,86 @@ def is_notebook_link(curve: Curve) -> bool:
 def notebook_overlays(curves: Sequence[Curve], rates: Sequence[Rate]) -> list[Overlay]:
     """The notebook's BER of DetNet and of zero forcing."""
     on_link = list(filter(is_notebook_link, curves))
-    if not on_link or "ber" not in rates:
+    if not on_link or not {"ber", "ser"} & set(rates):
         raise SpecError(
             "The notebook gives the BER on the link 'detnet' (30x60) only. Draw the BER of curves "
             "on that link, or drop --notebook."
         )
     snr_db, shift = np.array(NOTEBOOK_SNR_DB), _ebn0_minus_snr_db(on_link[0])
     return [
-        Overlay(f"KIT notebook: {name}", "ber", snr_db, np.array(ber), shift, is_measured=True)
+        Overlay(f"KIT notebook: {name}", rate, snr_db, np.array(ber), shift, is_measured=True)
         for name, ber in NOTEBOOK_BER.items()
+        for rate in rates
+        if rate != "fer"  # A symbol of BPSK is one bit.
     ]
 
 
 def _by_link(
     name: Theory, curves: Sequence[Curve], rates: Sequence[Rate], grid: Values
 ) -> Iterator[Overlay]:
-    rate: Rate = "fer" if name == "outage" else "ber"
-    if rate not in rates:
-        raise SpecError(f"--theory {name} is a {rate.upper()} curve. Add --rate {rate}.")
-    for first, *_ in group(curves, link_of).values():
-        for label, formula, ebn0_minus_snr_db in _theories(name, first):
-            yield Overlay(label, rate, grid, formula(grid), ebn0_minus_snr_db)
+    offered: tuple[Rate, ...] = ("fer",) if name == "outage" else ("ber", "ser")
+    if not set(offered) & set(rates):
+        raise SpecError(
+            f"--theory {name} is a {offered[0].upper()} curve. Add --rate {offered[0]}."
+        )
+    # The label says which of the figure's links a formula is for.
+    settings = dict.fromkeys(trait for curve in curves for trait in curve.link)
+    differing = varying(curves, (trait for trait in settings if trait not in IN_EVERY_LABEL))
+    for first, *_ in group(curves, lambda c: (link_of(c), c.traits.get("bits_per_use"))).values():
+        for rate in (rate for rate in offered if rate in rates):
+            for label, formula, ebn0_minus_snr_db in _theories(name, first, rate):
+                label = ", ".join(filter(None, [label, details(first, differing)]))
+                yield Overlay(label, rate, grid, formula(grid), ebn0_minus_snr_db)
 
 
 def _union(curves: Sequence[Curve], rates: Sequence[Rate], grid: Values) -> Iterator[Overlay]:
     from mimo.sttc.design.union_bound import fast_fading_bound, truncated_bound
 
-    kinds = {
-        "fast": ("union bound", fast_fading_bound),
-        "quasi-static": ("truncated union bound", truncated_bound),
-    }
-    cases = group(
-        filter(is_code, curves), lambda curve: (curve.traits["generator"], link_of(curve))
-    )
-    firsts = [first for first, *_ in cases.values()]
-    for curve, name in tell_apart({first: first.label for first in firsts}).items():
-        traits, (words, bound) = curve.traits, kinds[curve.traits["fading"]]
-        code = parse_code(traits["generator"], traits["psk"])
-        values = bound(code, traits["rx"], traits["length"], grid)
+    codes = (curve for curve in curves if is_code(curve) and not is_block_code(curve))
+    cases = group(codes, lambda curve: (curve.traits["generator"], link_of(curve)))
+    for curve, name in for_readers({first: first.label for first, *_ in cases.values()}).items():
+        traits, link = curve.traits, _link(curve)
+        if not link or not (link.has_gamma_fade or link.has_independent_rayleigh_uses):
+            continue
+        words = "truncated union bound" if link.has_gamma_fade else "union bound"
+        bound = truncated_bound if link.has_gamma_fade else fast_fading_bound
+        values = bound(parse_code(traits["generator"], traits["psk"]), link.rx, link.length, grid)
         label = printing.literal(f"{words}, {name}", printing.COLUMN_INCHES)
         for rate in (rate for rate in rates if rate in values):
             shown = np.where(values[rate] < 1, values[rate], np.nan)  # A bound of 1 says nothing.
             yield Overlay(label, rate, grid, shown, _ebn0_minus_snr_db(curve))
 
 
-def _theories(name: Theory, curve: Curve) -> Iterator[tuple[str, Callable[[Values], Any], float]]:
-    """Yield the label, the formula and Eb/N0 - SNR, if the theory applies to a curve's link."""
-    traits = curve.traits
-    tx, rx, shift = traits["tx"], traits["rx"], _ebn0_minus_snr_db(curve)
-    if is_code(curve):
-        if traits["fading"] != "quasi-static" or name in ("mrc", "zf"):
-            return
-        alphabet = CONSTELLATIONS.get(PSK_NAMES[traits["psk"]].lower())
-        bits = bits_per_symbol(traits["psk"])
-    else:
-        alphabet = CONSTELLATIONS.get(traits.get("modulation", ""))
-        if not alphabet or not theory.describes(traits["channel"]) or name == "outage":
-            return
-        bits = tx * alphabet.bits
-
-    if name == "outage":
+def _theories(
+    name: Theory, curve: Curve, rate: Any
+) -> Iterator[tuple[str, Callable[[Values], Any], float]]:
+    """Yield the label, the formula and Eb/N0 - SNR, if the theory holds on a curve's link."""
+    if not (link := _link(curve)):
+        return
+    tx, rx, shift = link.tx, link.rx, _ebn0_minus_snr_db(curve)
+    bits = curve.traits.get("bits_per_use", link.bits)
+    if name == "outage" and is_code(curve) and link.has_rayleigh_outage:
         from mimo.link.outage import outage_probability
 
-        label = f"outage, {tx}x{rx}, {bits} bit/s/Hz"
+        label = f"outage, {tx}x{rx}, {bits:g} bit/s/Hz"
         yield label, lambda snr_db: outage_probability(tx, rx, bits, snr_db), shift
-    elif alphabet:
-        link = f"x{rx} {alphabet.name.upper()}"
+    if name in ("outage", "union") or curve.traits.get("modulation") not in CONSTELLATIONS:
+        return
+    if (name == "alamouti" or not is_code(curve)) and (
+        formula := theory.closed_form(name, link, rate)
+    ):
+        words = {"zf": "ZF theory", "mrc": "MRC theory" if tx == 1 else "matched-filter bound"}
+        head = f"{words[name]}, {tx}" if name in words else "Alamouti, 2"
         if name == "alamouti":
             # It sends one symbol in a channel use, whatever the curve beside it sends.
-            shift += 10 * math.log10(bits / alphabet.bits)
-            yield f"Alamouti, 2{link}", lambda snr: theory.alamouti_ber(rx, alphabet, snr), shift
-        elif name == "mrc":
-            label = f"{'MRC theory' if tx == 1 else 'matched-filter bound'}, {tx}{link}"
-            yield label, lambda snr: theory.mrc_ber(tx, rx, alphabet, snr), shift
-        elif rx >= tx:
-            yield f"ZF theory, {tx}{link}", lambda snr: theory.zf_ber(tx, rx, alphabet, snr), shift
+            shift += 10 * math.log10(bits / link.constellation.bits)
+        yield f"{head}x{rx} {link.modulation.upper()}", formula, shift
+
+
+def _link(curve: Curve) -> Link | None:
+    """A curve's link. One with 8PSK, which is no `Link`'s constellation, has the default."""
+    is_known = curve.traits.get("modulation") in CONSTELLATIONS
+    return stored_link({**curve.traits, **({} if is_known else {"modulation": None})})
 
 
 def _ebn0_minus_snr_db(curve: Curve) -> float:

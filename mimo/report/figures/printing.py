@@ -1,4 +1,4 @@
-"""What all figures share: a style for print, legends of users' text, and repeatable files."""
+"""What all figures share: a style for print, users' text, and repeatable files."""
 
 import io
 import logging
@@ -21,7 +21,7 @@ CHARACTERS_PER_INCH = 16
 # Safe for colour-blind readers, and dark and light in turn. In greyscale the marker and the dash
 # tell curves apart: their cycles have coprime lengths, so no pair repeats.
 COLOURS = ("#004488", "#e06c00", "#00684a", "#cc79a7", "#882255", "#3d9fd6", "#3b3b3b", "#b89b00")
-MARKERS = "os^DPX<>*hp"  # The downward triangle is kept for upper bounds.
+MARKERS = "os^DPX<>*hp"  # The downward triangle is kept for points with no errors.
 DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)))
 
 STYLE: dict[Any, Any] = {
@@ -93,6 +93,16 @@ def line_style(number: int) -> dict[str, Any]:
     }
 
 
+def line_styles(subjects: Sequence[str], variants: Sequence[str]) -> list[dict[str, Any]]:
+    """Styles for curves. Where they can, colour and marker show the subject and dashes the rest."""
+    kinds, others = (list(dict.fromkeys(each)) for each in (subjects, variants))
+    pairs = list(zip(subjects, variants, strict=True))
+    is_grid = 1 < len(kinds) < len(pairs) == len(set(pairs))
+    if not is_grid or len(kinds) > len(COLOURS) or len(others) > len(DASHES):
+        return list(map(line_style, range(len(pairs))))
+    return [line_style(kinds.index(a)) | {"linestyle": DASHES[others.index(b)]} for a, b in pairs]
+
+
 def use_rate_axis(axes: "Axes") -> None:
     """Make the vertical axis logarithmic, with faint lines within each decade."""
     from matplotlib.ticker import LogLocator
@@ -128,34 +138,6 @@ def formula(text: str, inches: float) -> str:
         reason = str(error).strip().splitlines()[-1]
         raise SpecError(f"Cannot typeset {text!r}: {reason}. Correct it, or drop --math.") from None
     return text
-
-
-def add_legend(figure: "Figure", entries: Sequence[tuple[Any, str]]) -> None:
-    """Put a legend in a corner of a panel where it hides nothing, or else below the panels."""
-    handles = [handle for handle, _ in entries]
-
-    def legend_of(owner: Any, **placement: Any) -> Any:
-        # Set afterwards, because matplotlib drops a label that starts with an underscore.
-        legend = owner.legend(handles, [" "] * len(entries), **placement)
-        for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
-            text.set_text(label)
-        return legend
-
-    axes = figure.axes[0]
-    axes.autoscale_view()
-    for corner in ("lower left", "upper right"):
-        legend = legend_of(axes, loc=corner)
-        legend.set_in_layout(False)
-        box = legend.get_window_extent()
-        paths = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
-        fits = box.width < 0.95 * axes.bbox.width and box.height < 0.95 * axes.bbox.height
-        if fits and not any(path.intersects_bbox(box.padded(2), filled=False) for path in paths):
-            return
-        legend.remove()
-
-    columns = min(max(int(figure.bbox.width / (box.width + 12)), 1), len(entries))
-    legend = legend_of(figure, loc="outside lower center", ncols=columns, frameon=False)
-    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 
 
 def render(figure: "Figure", kind: str) -> bytes:

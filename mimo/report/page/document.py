@@ -36,7 +36,7 @@ def build_page(folder: Folder, runs: Sequence[Run]) -> str:
     others = [curve for curve in curves if "detector" not in curve.traits and not is_code(curve)]
     with printing.styled():
         every = [
-            links_section("Trellis codes", list(filter(is_code, curves))),
+            links_section("Space-time codes", list(filter(is_code, curves))),
             design_section(runs),
             unless_damaged(microsimulation_section),
             unless_damaged(training_section),

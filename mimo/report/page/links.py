@@ -26,6 +26,7 @@ from mimo.report.figures.overlays import (
     notebook_overlays,
 )
 from mimo.report.listing import CURVE, needed_snr
+from mimo.report.names import for_readers
 from mimo.report.page.markup import (
     Headline,
     Section,
@@ -38,21 +39,22 @@ from mimo.report.page.markup import (
     to_html,
 )
 from mimo.report.result import Rows
-from mimo.report.selection import group, tell_apart
+from mimo.report.selection import group
 from mimo.report.table import Column, Estimate
 
 # They bound the time that a large folder takes. The tables always hold every curve.
 MOST_FIGURES, MOST_DRAWN = 8, 12
 
 CODE_TARGETS: dict[Rate, float] = {"fer": 1e-2, "ber": 1e-3}
-DETECTOR_TARGETS: dict[Rate, float] = {"ber": 1e-3}
+DETECTOR_TARGETS: dict[Rate, float] = {"ber": 1e-3, "ser": 1e-3}
+OTHER_TARGETS: dict[Rate, float] = {"ber": 1e-3}
 POINT_COLUMNS = (
     CURVE,
     Column("snr_db", "SNR, dB"),
     Column("frames", "Frames"),
     *(
         Column(f"{name}{end}", text, over=name.upper())
-        for name in ("fer", "ber")
+        for name in ("fer", "ber", "ser")
         for end, text in (("", "estimate"), ("_low", "low"), ("_high", "high"))
     ),
 )
@@ -63,7 +65,7 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
     section = Section(title)
     links = sorted(group(curves, heading).values(), key=lambda same: not is_notebook_link(same[0]))
     for place, same in enumerate(links):
-        names = tell_apart({curve: legend_label(curve) for curve in same if curve.newest})
+        names = for_readers({curve: legend_label(curve) for curve in same if curve.newest})
         first = same[0]
         section.content += [tag("h3", link_of(first)), *notes([f"SNR: {snr_meaning(first)}."])]
         remarks = caveats(names)
@@ -76,7 +78,7 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
         if is_notebook_link(first):
             section.content += _against_notebook(names)
             section.headlines += _headlines(names)
-        needs = needed_snr(names, CODE_TARGETS if is_code(first) else DETECTOR_TARGETS, notes=True)
+        needs = needed_snr(names, _targets(first), notes=True)
         bounded = [Column("bounded_frames", "Bounded frames")] * any(map(bounded_frames, names))
         points = to_html(Rows(tidy_rows(names), [*POINT_COLUMNS, *bounded]))
         section.content += [to_html(needs), *notes(remarks)]
@@ -84,9 +86,15 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
     return section
 
 
+def _targets(curve: Curve) -> dict[Rate, float]:
+    if is_code(curve):
+        return CODE_TARGETS
+    return DETECTOR_TARGETS if "ser" in curve.points[0] else OTHER_TARGETS
+
+
 def _figure(names: Mapping[Curve, str]) -> str:
     drawn = list(names)[:MOST_DRAWN]
-    rates: tuple[Rate, ...] = ("fer", "ber") if is_code(drawn[0]) else ("ber", "fer")
+    rates: list[Rate] = list(dict.fromkeys([*_targets(drawn[0]), "fer"]))
     overlays = notebook_overlays(drawn, rates) if is_notebook_link(drawn[0]) else []
     legend = {curve: printing.literal(names[curve], 3) for curve in drawn}
     figure = draw_curves(legend, Layout(rates, printing.PAGE_INCHES, 3), overlays)
@@ -97,7 +105,7 @@ def _figure(names: Mapping[Curve, str]) -> str:
         caption.append(f"Black crosses are {NOTEBOOK_CREDIT}.")
     if len(drawn) < len(names):
         caption.append(f"Only the first {len(drawn)} of {len(names)} curves are drawn.")
-    return picture(figure, f"BER and FER against SNR: {link_of(drawn[0])}", " ".join(caption))
+    return picture(figure, f"Error rates against SNR: {link_of(drawn[0])}", " ".join(caption))
 
 
 def _against_notebook(names: Mapping[Curve, str]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from mimo.batch.job import Row
 from mimo.batch.storage.folder import Folder
 from mimo.report.figures import printing
+from mimo.report.figures.legends import add_legend
 from mimo.report.microsim import MEAN, RANDOM, Evaluation, read_evaluations, read_gates
 from mimo.report.microsim_tables import evaluation_tables, gates_table
 from mimo.report.page.markup import Headline, Section, picture, tag, to_html
@@ -82,7 +83,7 @@ def _examples(examples: Sequence[Row]) -> str:
     panels[0].set_ylim(bottom=0)
     pair = examples[0]
     names = [printing.literal(pair[code], 3) for code in ("first", "second")]
-    printing.add_legend(figure, list(zip(panels[0].lines, names, strict=True)))
+    add_legend(figure, list(zip(panels[0].lines, names, strict=True)))
     caption = (
         "Each panel is one of a vote's three competitions, with one short frame at each SNR. The "
         "code that first has no errors wins it; mean and then least BER break ties. "

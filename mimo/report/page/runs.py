@@ -10,6 +10,7 @@ from mimo.report.result import Rows
 from mimo.report.table import Column
 
 MOST_UNFOLDED = 12
+COMMANDS = ("sttc compare", "sttc search", "compare")
 GAIN = "Gain of the first, dB"
 GAINS = (
     Column("gain_db", "estimate", "+.2f", GAIN),
@@ -48,9 +49,7 @@ def design_section(runs: Sequence[Run]) -> Section:
     """Show the results of finished comparisons and searches."""
     section = Section("Comparisons and searches")
     finished = [
-        run
-        for run in runs
-        if run.command in ("sttc compare", "sttc search") and run.record["state"] == "finished"
+        run for run in runs if run.command in COMMANDS and run.record["state"] == "finished"
     ]
     results = [(run, run.record["result"]) for run in finished if not _is_unbounded(run)]
     section.content += notes(
@@ -58,7 +57,7 @@ def design_section(runs: Sequence[Run]) -> Section:
         "again."
         for run in filter(_is_unbounded, finished)
     )
-    if results:
+    if any(run.command != "compare" for run, _ in results):  # That has its own among its notes.
         section.content += notes([SNR_MEANING])
     if pairs := [result for _, result in results if isinstance(result, dict)]:
         remarks = list(dict.fromkeys(note for pair in pairs for note in pair["notes"]))

@@ -1,5 +1,6 @@
 """Letting later steps of a study file use every model of a swept training, not just the last."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from mimo.studies.framework.arguments import as_list
 from mimo.studies.framework.study_steps import Step
 
 TRAIN = "detnet train"
+COMPARE, SIDES = "compare", ("first", "second")
 LONGEST_NAME = 100
 
 Members = dict[str, dict[str, Any]]  # By each model's own name, the swept values that made it.
@@ -47,6 +49,8 @@ def _name(step: Step) -> str:
 
 
 def _used(step: Step) -> list[Any]:
+    if step.command == COMPARE:
+        return [step.arguments[side] for side in SIDES]
     return as_list(step.arguments.get("detectors") or step.arguments.get("curves") or [])
 
 
@@ -71,10 +75,18 @@ def _spell_out(step: Step, meanings: dict[str, Members]) -> Iterator[Step]:
         for name in swept:
             for model in _fitting(meanings[name], step):
                 yield replace(step, arguments={**step.arguments, "detectors": [model, *others]})
+    elif step.command == COMPARE:
+        sides = (_fitting(meanings[e], step) if e in swept else [e] for e in _used(step))
+        for pair in itertools.product(*sides):
+            yield replace(step, arguments={**step.arguments, **dict(zip(SIDES, pair, strict=True))})
     else:
-        groups = (meanings[each] if each in swept else [each] for each in _used(step))
-        curves = [name for group in groups for name in group]
-        yield replace(step, arguments={**step.arguments, "curves": curves})
+        groups = [list(meanings[each]) if each in swept else [each] for each in _used(step)]
+        spelt = {"curves": [name for group in groups for name in group]}
+        if len(labels := as_list(step.arguments.get("label", []))) == len(groups):
+            spelt["label"] = [
+                text for text, group in zip(labels, groups, strict=True) for _ in group
+            ]
+        yield replace(step, arguments={**step.arguments, **spelt})
 
 
 def _fitting(members: Members, step: Step) -> list[str]:
