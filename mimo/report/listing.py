@@ -13,7 +13,13 @@ from mimo.report.sweeps import Sweep
 from mimo.report.table import Column
 
 CURVE = Column("curve", "Curve")
-POINT_COLUMNS = ("curve", "snr_db", "frames", *RATES, *(Column(name, name) for name in SER))
+POINT_COLUMNS: Sequence[str | Column] = (
+    "curve",
+    "snr_db",
+    "frames",
+    *RATES,
+    *(Column(name, name) for name in SER),
+)
 EXTENT = ("points", "first_snr_db", "last_snr_db", "frames")
 TARGET_COLUMNS = ("curve", *REQUIRED)
 

@@ -294,7 +294,7 @@ def _choose(
 ) -> dict[Curve, str]:
     """The curves and means that are asked for, with their labels or those for a `legend`."""
     stop_if_dry_run(EACH_TIME)
-    over = as_list(choice["mean_over"] or ())
+    over: list[str] = as_list(choice["mean_over"] or ())
     chosen = select(
         open_results(choice["out"]),
         as_list(curves),

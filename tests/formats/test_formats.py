@@ -106,12 +106,13 @@ def test_a_curve_id_still_means_the_same_draws(expected):
 
 @pytest.fixture
 def old_and_new():
-    """Release 0.1.0's folder with its Kronecker curve, to which newer links have been added."""
+    """Release 0.1.0's folder, with newer links added, and then an old file copied in."""
     shutil.copytree(HERE / "version-1/results", "results")
-    shutil.copytree(HERE / "kronecker", "results/detection", dirs_exist_ok=True)
     mimo.detect("zf", tx=2, rx=4, snr=6, frames=64, rx_correlation=0.9)
     mimo.detect("zf", tx=2, rx=4, snr=6, frames=64, csi_error=0.1)
     mimo.sttc_simulate("tarokh-4", snr=10, frames=32, doppler=0.01)
+    shutil.copytree(HERE / "kronecker", "results/detection", dirs_exist_ok=True)
+    mimo.merge(out="results")
 
 
 def test_old_curves_have_their_settings_and_join_new_ones(old_and_new):

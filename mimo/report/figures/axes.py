@@ -112,7 +112,7 @@ def frame_setting(axes: "Axes", sweep: Sweep) -> None:
     axes.set_xlabel(printing.literal(sweep.words, 4))
 
 
-def _some_minor_ticks(value: float, _: int) -> str:
+def _some_minor_ticks(value: float, _: float) -> str:
     return f"{value:g}" if f"{value:.0e}"[0] in "25" else ""
 
 

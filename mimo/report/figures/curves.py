@@ -210,7 +210,7 @@ def _draw_intervals(
 def _name_points(axes: "Axes", curve: Curve, x: Values, y: Values, colour: str) -> None:
     for text, *place in zip(point_names(curve), x, y, strict=True):
         if text and np.isfinite(place[1]):
-            look = {"textcoords": "offset points", "fontsize": 6.5, "color": colour}
+            look: dict[str, Any] = {"textcoords": "offset points", "fontsize": 6.5, "color": colour}
             axes.annotate(printing.literal(text, 2), tuple(place), (2.5, 2.5), **look)
 
 

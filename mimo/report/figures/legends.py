@@ -16,7 +16,7 @@ Places = NDArray[np.float64]  # Shape (count, 2), as shares of a panel's width a
 
 COMPACT = {"fontsize": 7, "handlelength": 2.6, "handletextpad": 0.5, "columnspacing": 1}
 COMPACT |= {"labelspacing": 0.2, "borderpad": 0.3}
-LOOKS = ({}, COMPACT, COMPACT | {"ncols": 2}, COMPACT | {"ncols": 3})
+LOOKS: tuple[dict[str, Any], ...] = ({}, COMPACT, COMPACT | {"ncols": 2}, COMPACT | {"ncols": 3})
 MARGIN_POINTS = 4.5  # Clears a marker, and the ticks.
 STRETCHES = (1, 1.12, 1.25, 1.4)
 STEPS = 21
@@ -41,7 +41,7 @@ def add_legend(figure: "Figure", entries: Entries, may_stretch: bool = False) ->
                 # A rate's axis grows downwards, and any other upwards.
                 lift = stretch - 1 if axes.get_yscale() == "log" else 0
                 taken = np.vstack([(moving + np.array([0, lift])) / [1, stretch], fixed])
-                margin = MARGIN_POINTS * figure.dpi / 72 / axes.bbox.size
+                margin = MARGIN_POINTS * figure.dpi / 72 / np.array(axes.bbox.size)
                 if corner := _empty_corner(taken, size / axes.bbox.size, margin):
                     for each in figure.axes if stretch > 1 else ():
                         ends = [(0, -lift), (0, stretch - lift)]
