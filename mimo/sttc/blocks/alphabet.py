@@ -53,6 +53,8 @@ class Alphabet:
     def nearest(self, values: NDArray[Any]) -> Digits:
         """Undo `values`, for unknowns that may lie between the points."""
         if self.constellation:
+            if self.size == 2:
+                return (values > 0).view(np.uint8)
             return np.asarray(self.constellation.number(values), np.uint8)
         eighths = np.rint(np.arctan2(values[1::2], values[::2]) * (4 / math.pi))
         return np.asarray(eighths % 8, np.uint8)

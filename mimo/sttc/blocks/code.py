@@ -100,8 +100,8 @@ class BlockCode:
 
     def step_bytes(self, rx: int, varies: bool) -> int:
         """Bound the memory that one channel use takes, where H `varies` or is constant."""
-        channels = 48 * self.tx * (rx + self.tx) + 16 * self.unknowns**2 // self.uses
-        return 32 * (rx + self.tx) + 48 * self.unknowns // self.uses + varies * channels
+        channels = 32 * rx * self.tx + 16 * self.unknowns**2 // self.uses
+        return 32 * rx + 48 * self.unknowns // self.uses + varies * channels
 
     @cached_property
     def is_orthogonal(self) -> bool:

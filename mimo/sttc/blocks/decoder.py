@@ -1,8 +1,4 @@
-"""Maximum-likelihood decoding of blocks, on the equivalent channel.
-
-A linear code turns a block into the real-valued model y = Fx + n, where column i of F is what D_i
-becomes on its way through the channel of each use. The decoder needs only G = F'F and z = F'y.
-"""
+"""Maximum-likelihood decoding of blocks, from G = F'F and z = F'y of their equivalent channel."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,47 +11,13 @@ from mimo.detection.classical.sphere import sphere_decode
 from mimo.errors import RunError
 from mimo.sttc.blocks.alphabet import Digits
 from mimo.sttc.blocks.code import BlockCode
+from mimo.sttc.blocks.equivalent import Reals
 
-Reals = NDArray[Any]
 Places = NDArray[np.intp]
 
 _FEW_BITS = 8  # Up to here, trying every word is faster than a tree search.
 _COSTS_AT_ONCE = 2**15  # They stay in the cache.
 _MOST_NODES = 10**7
-
-
-def gram(code: BlockCode, left: NDArray[Any], right: NDArray[Any]) -> Reals:
-    """Return F_left' F_right for two channels of shape (1 or steps, rx, tx, frames).
-
-    Its shape is (unknowns, unknowns, 1 or blocks, frames).
-    """
-    products = _through(left[:, :, :, None], right[:, :, None])
-    weights = np.einsum("ita,jtb->ijtab", code.dispersion.conj(), code.dispersion)
-    if len(products) == 1:
-        weights = weights.sum(axis=2)
-    flat = _real_product(weights.reshape(code.unknowns**2, -1), products)
-    return flat.reshape(code.unknowns, code.unknowns, *flat.shape[1:])
-
-
-def matched(code: BlockCode, channel: NDArray[Any], received: NDArray[Any]) -> Reals:
-    """Return F'y for y of shape (steps, rx, frames): shape (unknowns, blocks, frames)."""
-    weights = code.dispersion.conj().reshape(code.unknowns, -1)
-    return _real_product(weights, _through(channel, received[:, :, None]))
-
-
-def _through(left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
-    """Sum conj(left) right over the receive antennas, which are axis 1."""
-    total = left[:, 0].conj() * right[:, 0]
-    for antenna in range(1, left.shape[1]):
-        total += left[:, antenna].conj() * right[:, antenna]
-    return np.asarray(total)
-
-
-def _real_product(weights: NDArray[Any], values: NDArray[Any]) -> Reals:
-    """Return Re(weights v) for each block's values v: shape (rows, blocks, frames)."""
-    by_block = values.reshape(-1, weights.shape[1], values.shape[-1]).swapaxes(0, 1)
-    parts = np.concatenate([by_block.real, by_block.imag])
-    return np.tensordot(np.hstack([weights.real, -weights.imag]), parts, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """A block code's frames of a batch, on the channel and the noise that trellis codes meet.
 
-Blocks are decoded one by one, so each is dropped as soon as it is settled. The arithmetic is
-float64, since G is singular where a code sends more symbols than the antennas receive.
+Blocks are decoded one by one, so each is dropped as soon as it is settled.
 """
 
 from collections.abc import Sequence
@@ -11,30 +10,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.kernels.lanes import Floats, Words
+from mimo.kernels.lanes import WIDTH, Words
 from mimo.sttc.blocks.alphabet import Digits, wrong_bits
-from mimo.sttc.blocks.code import BlockCode, Complexes
-from mimo.sttc.blocks.decoder import Decoder, Places, Reals, gram, matched
+from mimo.sttc.blocks.code import BlockCode
+from mimo.sttc.blocks.decoder import Decoder, Places
+from mimo.sttc.blocks.equivalent import Reals, receive
 from mimo.sttc.frames import Draws
 
 _MARGIN = 1e-6  # How far past a tie the next decode looks.
 _WEAKEST_PULL = 1e-4  # Thresholds under its square, -80 dB, count as zero.
 
 
-def to_complex(lanes: Floats, steps: int, frames: int) -> Complexes:
-    """Turn shape (groups, uses, ..., 2, WIDTH) into (at most `steps` uses, ..., frames)."""
-    parts = np.moveaxis(lanes[:, :steps], (0, -2), (-3, -1))
-    values = np.ascontiguousarray(parts, float).view(complex)
-    return values.reshape(*parts.shape[:-3], -1)[..., :frames]
-
-
 def sent_digits(code: BlockCode, draws: Draws) -> Digits:
-    """Draw the data: shape (digits, blocks, frames)."""
+    """Draw the data: shape (digits, blocks, frames), for whole groups of frames."""
     blocks = code.blocks(draws.link.length)
     words = draws.stream("digits", blocks).words(-(-code.digits // 4))
     octets = np.moveaxis(words[..., None].view(np.uint8), (2, 4, 1), (0, 1, 2))
     digits = octets.reshape(-1, blocks, words.shape[0] * words.shape[-1])
-    return digits[: code.digits, :, : len(draws.trials)] & np.uint8(code.alphabet.size - 1)
+    return np.bitwise_and(digits[: code.digits], np.uint8(code.alphabet.size - 1), order="C")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,16 +50,17 @@ class Blocks:
     def of(cls, code: BlockCode, draws: Draws, snr_db: float = 0.0) -> "Blocks":
         """Send a batch. The SNR matters only to an estimate of H from pilots."""
         link, count, size = draws.link, len(draws.trials), code.unknowns
-        steps, sent = code.steps(link.length), sent_digits(code, draws).reshape(code.digits, -1)
-        true = to_complex(draws.channel, steps, count)
-        known = true if link.knows_channel else to_complex(draws.estimate(snr_db), steps, count)
-        grams = gram(code, known, known)
-        mixing = grams if link.knows_channel else gram(code, known, true)
-        values = code.alphabet.values(sent).reshape(size, -1, count)
-        signal = np.einsum("ijbf,jbf->ibf", mixing, values).reshape(size, -1)
-        noise = matched(code, known, to_complex(draws.noise, steps, count)).reshape(size, -1)
-        is_constant = len(known) == 1
-        decoder = Decoder(code, grams.reshape(size, size, -1), code.is_orthogonal and is_constant)
+        digits = sent_digits(code, draws)
+        values = code.alphabet.values(digits.reshape(code.digits, -1))
+        values = values.reshape(size, digits.shape[1], -1, WIDTH)
+        products = receive(code, values, draws.channel, draws.estimate(snr_db), draws.noise)
+        grams, signal, noise = (
+            each.reshape(*each.shape[:-2], -1)[..., :count].reshape(*each.shape[:-3], -1)
+            for each in products
+        )
+        sent = digits[..., :count].reshape(code.digits, -1)
+        is_constant = draws.channel.shape[1] == 1
+        decoder = Decoder(code, grams, code.is_orthogonal and is_constant)
         frames = np.tile(np.arange(count), code.blocks(link.length))
         channels = frames if is_constant else np.arange(len(frames))
         return cls(decoder, sent, signal, noise, frames, channels)

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mimo.kernels.lanes import to_lanes
+from mimo.kernels.lanes import from_lanes, to_lanes
 from mimo.sttc.blocks.code import BlockCode
-from mimo.sttc.blocks.decoder import Reals, gram, matched
+from mimo.sttc.blocks.equivalent import Reals
 from mimo.sttc.blocks.events import spectrum
-from mimo.sttc.blocks.frames import to_complex
+from mimo.sttc.blocks.frames import Blocks
 from mimo.sttc.frames import Draws
 from mimo.sttc.rare_events.noise import UNMOVED_SHARE
 
@@ -25,19 +25,20 @@ def move_noise(code: BlockCode, draws: Draws, snr: float | Reals) -> tuple[Draws
     """Return the batch biased for an SNR, one or one for each frame, and its weights."""
     count, steps = len(draws.trials), code.steps(draws.link.length)
     blocks, frames = steps // code.uses, np.arange(count)
-    h, amplitude = to_complex(draws.channel, 1, count), np.sqrt(snr * np.ones(count)) / 2
-    d, energies, shares = _likeliest(code, gram(code, h, h)[:, :, 0] * amplitude**2)
+    h = from_lanes(draws.channel, count)[:, 0] @ [1, 1j]
+    amplitude = np.sqrt(snr * np.ones(count)) / 2
+    d, energies, shares = _likeliest(code, Blocks.of(code, draws).decoder.grams * amplitude**2)
     d *= amplitude[:, None, None]
 
     coin, place, pick = draws.stream("event").uniform(3).reshape(3, -1)[:, :count]
     event = (shares.cumsum(axis=1)[:, :-1] < pick[:, None]).sum(axis=1)
     chosen = d[frames, event] * (coin >= UNMOVED_SHARE)[:, None]
     moves = np.zeros((count, blocks, code.uses, h.shape[1]), np.complex64)
-    moves[frames, (place * blocks).astype(int)] = np.tensordot(chosen, code.dispersion, 1) @ h[0].T
+    moves[frames, (place * blocks).astype(int)] = np.tensordot(chosen, code.dispersion, 1) @ h.mT
     lanes = to_lanes(moves.reshape(count, steps, -1, 1).view(np.float32), np.float32)
     draws = replace(draws, noise=draws.noise[:, :steps] + lanes)
 
-    along = d @ np.moveaxis(matched(code, h, to_complex(draws.noise, steps, count)), -1, 0)
+    along = d @ Blocks.of(code, draws).noise.reshape(-1, blocks, count).transpose(2, 0, 1)
     ratios = np.exp((2 * along - energies[..., None]).clip(-300, 300)).mean(axis=-1)
     return draws, 1 / (UNMOVED_SHARE + (1 - UNMOVED_SHARE) * np.vecdot(shares, ratios))
 
