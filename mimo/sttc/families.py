@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mimo.kernels.lanes import Words
 from mimo.link.spec import Link
+from mimo.sttc.blocks.code import BlockCode
 from mimo.sttc.code import Code
 from mimo.sttc.design.pairs import Reals
 from mimo.sttc.frames import Draws, Frames
@@ -32,6 +33,7 @@ class Family(NamedTuple):
         bounds_its_events: Whether that list says how much it leaves out.
         can_move_noise: Whether `move_noise` serves a link.
         move_noise: Biases a batch towards errors at an SNR, and returns it with its weights.
+        union_bounds: Sums each frame's Chernoff bounds at an SNR, where it moves fast fading.
     """
 
     has_full_rank: Callable[[Any], bool | None]
@@ -42,6 +44,7 @@ class Family(NamedTuple):
     bounds_its_events: Callable[[Any], bool]
     can_move_noise: Callable[[Any, Link], bool]
     move_noise: Callable[[Any, Draws, Any], tuple[Draws, Reals]]
+    union_bounds: Callable[[Any, Draws, float], Reals]
 
 
 def family_of(code: AnyCode) -> Family:
@@ -55,7 +58,7 @@ def _trellis_codes() -> Family:
     from mimo.sttc.design.criteria import has_full_rank
     from mimo.sttc.rare_events.conditional import frame_thresholds
     from mimo.sttc.rare_events.events import weak_events
-    from mimo.sttc.rare_events.noise import can_move_noise, move_noise
+    from mimo.sttc.rare_events.noise import can_move_noise, move_noise, union_bounds
 
     def bit_errors(code: Code, draws: Draws, sigma: Reals) -> Words:
         frames = Frames(code, draws)
@@ -73,14 +76,18 @@ def _trellis_codes() -> Family:
         lambda _: True,
         can_move_noise,
         move_noise,
+        union_bounds,
     )
 
 
 @cache
 def _block_codes() -> Family:
+    from mimo.sttc.blocks import fast_fading, noise
     from mimo.sttc.blocks.events import has_full_rank, spectrum, weak_events
     from mimo.sttc.blocks.frames import bit_errors, frame_thresholds, sweep
-    from mimo.sttc.blocks.noise import move_noise
+
+    def move_noise(code: BlockCode, draws: Draws, snr: Any) -> tuple[Draws, Reals]:
+        return (noise if draws.link.has_gamma_fade else fast_fading).move_noise(code, draws, snr)
 
     return Family(
         has_full_rank,
@@ -89,6 +96,7 @@ def _block_codes() -> Family:
         frame_thresholds,
         lambda code, link, snr, *_: weak_events(code, link, snr),
         lambda code: spectrum(code).is_complete,
-        lambda _, link: link.has_gamma_fade,
+        lambda code, link: link.has_gamma_fade or code.bits <= fast_fading.MOST_BITS,
         move_noise,
+        fast_fading.union_bounds,
     )

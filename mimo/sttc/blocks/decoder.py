@@ -64,7 +64,7 @@ class Decoder:
         return np.ascontiguousarray(np.moveaxis(self.grams, -1, 0))
 
     def _try_every_word(self, matched: Reals, channels: Places) -> Digits:
-        digits, words, halved_squares = _codebook(self.code)
+        digits, words, halved_squares = codebook(self.code)
         best, size = np.empty(len(channels), np.intp), max(_COSTS_AT_ONCE // words.shape[1], 1)
         flat = self.grams.reshape(len(halved_squares), -1).T
         shared = flat @ halved_squares if len(flat) < len(channels) else None
@@ -78,7 +78,7 @@ class Decoder:
 
 
 @lru_cache(maxsize=16)
-def _codebook(code: BlockCode) -> tuple[Digits, Reals, Reals]:
+def codebook(code: BlockCode) -> tuple[Digits, Reals, Reals]:
     """Return every word's digits, its x, and the entries of x x' / 2. Words are columns."""
     digits = np.indices((code.alphabet.size,) * code.digits, np.uint8).reshape(code.digits, -1)
     words = code.alphabet.values(digits)
