@@ -87,7 +87,8 @@ def _block_codes() -> Family:
     from mimo.sttc.blocks.frames import bit_errors, frame_thresholds, sweep
 
     def move_noise(code: BlockCode, draws: Draws, snr: Any) -> tuple[Draws, Reals]:
-        return (noise if draws.link.has_gamma_fade else fast_fading).move_noise(code, draws, snr)
+        move = noise.move_noise if draws.link.has_gamma_fade else fast_fading.move_noise
+        return move(code, draws, snr)
 
     return Family(
         has_full_rank,

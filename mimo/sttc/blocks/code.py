@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from mimo.sttc.code import MAX_TX
 
 VERSION = 1  # Raise it when the result of a block code's frame changes.
 MAX_SYMBOLS = MAX_USES = 16
-MAX_8PSK_SYMBOLS = 4  # Unless the code is orthogonal, each of its 8^symbols words is tried.
+MAX_8PSK_SYMBOLS = 4  # No tree search serves 8PSK, so each of the 8^symbols words is tried.
 
 Complexes = NDArray[np.complex128]
 
@@ -121,7 +121,7 @@ def block_code(
             a row for each channel use and a column for each antenna. It may conjugate symbols,
             multiply them by constants and add them. Its scale does not matter.
         modulation: bpsk, qpsk, 8psk, 16qam, 64qam or 256qam.
-        name: The label of its curves. By default, the function's name.
+        name: The label of its curves. By default, the function's name and any modulation but QPSK.
 
     Example:
         >>> code = block_code(lambda a, b: [[a, b]], modulation="16qam", name="multiplexing")
@@ -141,15 +141,15 @@ def block_code(
     power = np.mean(alphabet.points**2) * np.linalg.norm(dispersion) ** 2 / uses
     # Rounding hides the last digits, which differ from one CPU to another, and the sign of zero.
     entries = tuple(((dispersion / np.sqrt(power)).round(12) + 0j).ravel().tolist())
-    label = name or getattr(encoder, "__name__", "")
-    label = label if name or label.isidentifier() else str(BlockCode(entries, uses, tx, modulation))
-    code = BlockCode(entries, uses, tx, modulation, label)
+    function = getattr(encoder, "__name__", "")
+    code = BlockCode(entries, uses, tx, modulation)
+    label = str(replace(code, family=function) if function.isidentifier() else code)
     if modulation == "8psk" and code.symbols > MAX_8PSK_SYMBOLS:
         raise SpecError(
             f"A block of {code.symbols} 8PSK symbols has too many words to try. "
             f"Use at most {MAX_8PSK_SYMBOLS} symbols, or a QAM."
         )
-    return code
+    return replace(code, name=name or label)
 
 
 def _dispersion(encoder: Callable[..., ArrayLike]) -> Complexes:
@@ -163,7 +163,13 @@ def _dispersion(encoder: Callable[..., ArrayLike]) -> Complexes:
         )
     probe = np.random.default_rng(0).normal(size=2 * symbols)
     inputs = np.vstack([np.eye(2 * symbols), probe]).view(complex).tolist()
-    sent: list[Any] = [encoder(*each) for each in inputs]
+    try:
+        sent: list[Any] = [encoder(*each) for each in inputs]
+    except Exception as error:
+        raise SpecError(
+            f"The encoder raised {error!r}. Each of its arguments is one symbol, "
+            "and is given as a Python complex number."
+        ) from error
     try:
         blocks = np.array(sent, complex)
     except (TypeError, ValueError):

@@ -1,22 +1,19 @@
 """Maximum-likelihood decoding of blocks, from G = F'F and z = F'y of their equivalent channel."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mimo.detection.classical.sphere import sphere_decode
 from mimo.errors import RunError
 from mimo.sttc.blocks.alphabet import Digits
 from mimo.sttc.blocks.code import BlockCode
 from mimo.sttc.blocks.equivalent import Reals
+from mimo.sttc.blocks.exhaustive import Places, try_every_word
 
-Places = NDArray[np.intp]
-
-_FEW_BITS = 8  # Up to here, trying every word is faster than a tree search.
-_COSTS_AT_ONCE = 2**15  # They stay in the cache.
+_FEW_BITS = 10  # Up to here, trying every word is faster than a tree search.
 _MOST_NODES = 10**7
 
 
@@ -45,7 +42,7 @@ class Decoder:
         if self.is_scalar:
             return alphabet.nearest(matched / self.grams[0, 0].take(channels))
         if self.code.bits <= _FEW_BITS or not alphabet.constellation:
-            return self._try_every_word(matched, channels)
+            return try_every_word(self.code, self.grams, matched, channels)
 
         grams, rows = self._by_channel[channels], np.ascontiguousarray(matched.T)
         ridge = grams.diagonal(0, 1, 2) * (len(matched) * 2.0**-50) + 1e-300
@@ -62,24 +59,3 @@ class Decoder:
     @cached_property
     def _by_channel(self) -> Reals:
         return np.ascontiguousarray(np.moveaxis(self.grams, -1, 0))
-
-    def _try_every_word(self, matched: Reals, channels: Places) -> Digits:
-        digits, words, halved_squares = codebook(self.code)
-        best, size = np.empty(len(channels), np.intp), max(_COSTS_AT_ONCE // words.shape[1], 1)
-        flat = self.grams.reshape(len(halved_squares), -1).T
-        shared = flat @ halved_squares if len(flat) < len(channels) else None
-        for start in range(0, len(channels), size):
-            part = slice(start, start + size)
-            own = channels[part]
-            costs = flat[own] @ halved_squares if shared is None else shared[own]
-            costs -= matched[:, part].T @ words
-            costs.argmin(axis=1, out=best[part])
-        return digits.take(best, axis=1)
-
-
-@lru_cache(maxsize=16)
-def codebook(code: BlockCode) -> tuple[Digits, Reals, Reals]:
-    """Return every word's digits, its x, and the entries of x x' / 2. Words are columns."""
-    digits = np.indices((code.alphabet.size,) * code.digits, np.uint8).reshape(code.digits, -1)
-    words = code.alphabet.values(digits)
-    return digits, words, (words[:, None] * words / 2).reshape(-1, words.shape[1])

@@ -1,13 +1,13 @@
 """Importance sampling of a block code's channel and noise, under fast Rayleigh fading.
 
 This is the error-event simulation of `rare_events/noise.py` (Sadowsky 1990). An event is one block
-of the frame and one wrong word for it, and is drawn in proportion to its Chernoff bound. H is shrunk
-along each row d of the two words' difference, and the noise is moved halfway to the wrong word.
+of the frame and one wrong word for it, and is drawn in proportion to its Chernoff bound. H is
+shrunk along each row d of their difference, and the noise is moved halfway to the wrong word.
 Against the true density, that gives
 
     sum over all events of exp(snr (|y - Hx|^2 - |y - Hx'|^2) / 2) / Z,
 
-where Z is the sum of their bounds. No event is left out, so a frame that fails has a weight under Z.
+where Z is the sum of their bounds. None is left out, so a frame that fails has a term above 1.
 """
 
 from dataclasses import replace
@@ -18,8 +18,8 @@ import numpy as np
 from mimo.kernels.lanes import WIDTH
 from mimo.sttc.blocks.alphabet import Digits
 from mimo.sttc.blocks.code import BlockCode, Complexes
-from mimo.sttc.blocks.decoder import Places, codebook
 from mimo.sttc.blocks.equivalent import Reals
+from mimo.sttc.blocks.exhaustive import Places, codebook
 from mimo.sttc.blocks.frames import Blocks, sent_digits
 from mimo.sttc.frames import Draws
 from mimo.sttc.rare_events.noise import UNMOVED_SHARE
@@ -70,7 +70,8 @@ def _moved(draws: Draws, frames: Places, steps: Places, halves: Complexes) -> Dr
 def _likelihoods(code: BlockCode, draws: Draws, snr: float) -> Reals:
     """Return the sum over each frame's events, one block of all frames at a time."""
     blocks, count = Blocks.of(code, draws), len(draws.trials)
-    _, words, halved_squares = codebook(code)
+    words = codebook(code.alphabet, code.digits)[1].T
+    halved_squares = (words[:, None] * words / 2).reshape(-1, words.shape[1])
     grams = blocks.decoder.grams.reshape(len(halved_squares), -1, count)
     matched = (blocks.signal + snr**-0.5 * blocks.noise).reshape(len(words), -1, count)
     frames, sums = np.arange(count), np.zeros(count)
@@ -100,7 +101,7 @@ def _numbers(code: BlockCode, digits: Digits) -> Places:
 @lru_cache(maxsize=16)
 def _words(code: BlockCode) -> Complexes:
     """Return what each word sends, shape (words, uses, tx)."""
-    return np.tensordot(codebook(code)[1].T, code.dispersion, 1)
+    return np.tensordot(codebook(code.alphabet, code.digits)[1], code.dispersion, 1)
 
 
 @lru_cache(maxsize=32)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from mimo.kernels.lanes import WIDTH, Words
 from mimo.sttc.blocks.alphabet import Digits, wrong_bits
 from mimo.sttc.blocks.code import BlockCode
-from mimo.sttc.blocks.decoder import Decoder, Places
+from mimo.sttc.blocks.decoder import Decoder
 from mimo.sttc.blocks.equivalent import Reals, receive
+from mimo.sttc.blocks.exhaustive import Places
 from mimo.sttc.frames import Draws
 
 _MARGIN = 1e-6  # How far past a tie the next decode looks.

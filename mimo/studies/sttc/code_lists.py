@@ -22,6 +22,7 @@ Psk = Annotated[int, Field(ge=2, le=8)]
 BITS_PER_USE = Column("bits_per_use", "bit/use", ".3g")
 type Parser[Parsed] = Callable[[object, int | None], Parsed]
 
+_QUICK_BITS = 12  # The rank of a larger block takes seconds to find.
 _BARE_ROW = re.compile(r"[-+.e\d\s,]*\d[-+.e\d\s,]*")
 _CELL = re.compile(r'^"([^"]*)"[\s,;]*$')  # As a spreadsheet or a Python list writes one.
 _NAMED = re.compile(r"([^\W\d][\w .-]*?)\s*[=:](?!\s*modulation\b)\s*(.*)", re.DOTALL)
@@ -95,10 +96,18 @@ def trellis_codes(codes: Mapping[str, AnyCode]) -> dict[str, Code]:
 
 
 def code_notes(codes: Mapping[str, AnyCode]) -> Iterator[str]:
-    """Name each labelled trellis code's defects, and any doubt about its generator."""
-    from mimo.sttc.design.criteria import defect_notes
+    """Name each labelled code's defects, and any doubt about its generator."""
+    from mimo.sttc.blocks.events import has_full_rank
+    from mimo.sttc.design.criteria import DEFECTS, defect_notes
 
     yield from defect_notes(trellis_codes(codes))
+    for label, code in codes.items():
+        if (
+            isinstance(code, BlockCode)
+            and code.bits <= _QUICK_BITS
+            and has_full_rank(code) is False
+        ):
+            yield f"{label} is rank-deficient: {DEFECTS['rank-deficient']}."
     yield from provenance_notes(trellis_codes(codes))
 
 

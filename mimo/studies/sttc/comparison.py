@@ -22,7 +22,7 @@ from mimo.studies.framework.arguments import Count, Seed, flag
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.sequential import Confidence, PrecisionDb, SequentialTest, ToleranceDb
 from mimo.studies.sttc.code_lists import CodeLike, Psk, code_notes, resolve_any_code, trellis_codes
-from mimo.studies.sttc.curves import CountJob
+from mimo.studies.sttc.curves import CountJob, unaided_notes
 from mimo.studies.sttc.links import CodeOptions, code_link
 from mimo.studies.sttc.targets import Measurement
 
@@ -112,7 +112,8 @@ def _compare(
     first: Labelled, second: Labelled, measurement: Measurement, test: SequentialTest
 ) -> Comparison:
     (ours, theirs), [gain] = _gains(first[1], [second[1]], measurement, test)
-    target = measurement.target
+    target, codes = measurement.target, dict([first, second])
+    remarks = *unaided_notes(codes, target.link), *_remarks(codes)
     return Comparison(
         *gain,
         frames=ours.frames,
@@ -122,7 +123,7 @@ def _compare(
         second_snr_db=theirs.snr_db,
         confidence=test.confidence,
         measure=f"SNR needed for {target.in_words}",
-        notes=(*test.advice([gain], target.snr_db[-1]), *_remarks(dict([first, second]))),
+        notes=(*test.advice([gain], target.snr_db[-1]), *remarks),
     )
 
 

@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, Unpack
 from mimo.batch.job import Point, Row
 from mimo.errors import SpecError
 from mimo.link.snr import parse_snr
+from mimo.link.spec import Link
 from mimo.report.comparison import SNR_MEANING
 from mimo.report.result import Rows
 from mimo.report.selection import group
@@ -26,6 +27,7 @@ from mimo.sttc.link import (
     require_estimator,
     require_fit,
     trellis_key,
+    why_counted,
 )
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.framework.arguments import Count, Fraction, Many, Seed, Snr
@@ -171,7 +173,28 @@ def sttc_simulate(
     shows_bits = has_blocks or len({code.bits_per_use for code in resolved.values()}) > 1
     columns: list[str | Column] = [COLUMNS[0], *[BITS_PER_USE] * shows_bits, *COLUMNS[1:]]
     columns += [*["effective_frames"] * is_fade, *["stopped"] * rule.is_sequential]
-    return Rows(rows, columns, f"{describe_link(link)}. {SNR_MEANING}", [*_notes(resolved, rows)])
+    notes = [*_notes(resolved, rows), *(unaided_notes(resolved, link) if is_fade else ())]
+    return Rows(rows, columns, f"{describe_link(link)}. {SNR_MEANING}", notes)
+
+
+def unaided_notes(codes: Mapping[str, AnyCode], link: Link) -> Iterator[str]:
+    """Name the codes that are too large for the rare-event estimator, on a link where it holds."""
+    from mimo.sttc.families import family_of
+
+    if why_counted(link):
+        return
+    for label, code in codes.items():
+        family = family_of(code)
+        is_aided = (
+            family.bounds_its_events(code)
+            if link.has_gamma_fade
+            else family.can_move_noise(code, link)
+        )
+        if not is_aided:
+            yield (
+                f"{label} has too many error events for importance sampling on this link, "
+                "so it needs about as many frames as counting."
+            )
 
 
 def _notes(codes: Mapping[str, AnyCode], rows: Sequence[Row]) -> Iterator[str]:
