@@ -29,10 +29,12 @@ def try_every_word(code: BlockCode, grams: Reals, matched: Reals, channels: Plac
     """Return each block's best digits. The arguments are those of `Decoder`."""
     half, size = code.digits // 2, code.unknowns
     firsts, seconds = (codebook(code.alphabet, each)[1] for each in (half, code.digits - half))
-    scratch = tuple(allocate(rows, dtype=float) for rows in (size**2, size, size, len(seconds)))
+    g, z, cross, costs = (allocate(n, dtype=float) for n in (size**2, size, size, len(seconds)))
     best = allocate(-(-len(channels) // WIDTH), dtype=np.int32)
     flat = np.ascontiguousarray(grams).reshape(size**2, -1)
-    _search(flat, np.ascontiguousarray(matched), channels, firsts, seconds, *scratch, best)
+    _search(
+        flat, np.ascontiguousarray(matched), channels, firsts, seconds, g, z, cross, costs, best
+    )
     return codebook(code.alphabet, code.digits)[0].take(best.ravel()[: len(channels)], axis=1)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from mimo.link.spec import Link
 from mimo.stats.required_snr import bracket
-from mimo.sttc.code import Code
 from mimo.sttc.design.pairs import Reals
 from mimo.sttc.design.target import Target
 from mimo.sttc.families import family_of
@@ -17,7 +16,7 @@ from mimo.sttc.frames import Draws, batches
 from mimo.sttc.link import AnyCode, require_estimator
 from mimo.sttc.rare_events.conditional import failure_chances, frame_estimates
 from mimo.sttc.rare_events.directions import UNIFORM_SHARE, Candidates, Mixture
-from mimo.sttc.rare_events.noise import UNMOVED_SHARE, union_bounds
+from mimo.sttc.rare_events.noise import UNMOVED_SHARE
 
 # The beam, the steps beyond the longest memory, and the components. Each is tried in turn, from
 # the first that suits the rate, until little is left out.
@@ -79,7 +78,7 @@ def proposal_for(code: AnyCode, target: Target, *, is_screening: bool) -> Propos
     require_estimator(link := target.link)
     if link.has_independent_rayleigh_uses:
         aim_db = 0.0
-        if isinstance(code, Code) and family_of(code).can_move_noise(code, link):
+        if family_of(code).can_move_noise(code, link):
             aim_db = _fast_aim_db(code, target)
         return proposal_at(code, link, aim_db)
     snr = 10 * target.fer ** (-1 / min(code.tx * link.rx, 2 * link.rx))
@@ -97,7 +96,7 @@ def uniform_left_out(code: AnyCode, link: Link, snr_db: float) -> float:
     return uniform.left_out(min(uniform.bounds.sum(), _SLACK * uniform.bounds.max()))
 
 
-def _fast_aim_db(code: Code, target: Target) -> float:
+def _fast_aim_db(code: AnyCode, target: Target) -> float:
     """Find about where a code reaches a target under fast fading.
 
     The union bound gives the curve's shape, and a pilot run its height. The aim must be close: far
@@ -108,7 +107,7 @@ def _fast_aim_db(code: Code, target: Target) -> float:
     pilot, _, _ = next(batches([code], link, _PILOT_FRAMES[:128], 0, "train"))
 
     def bound(snr_db: float) -> float:
-        return float(union_bounds(code, few, 10 ** (snr_db / 10)).mean())
+        return float(family_of(code).union_bounds(code, few, 10 ** (snr_db / 10)).mean())
 
     def where_bound_is(level: float) -> float:
         first = bisect.bisect(grid, False, 1, len(grid) - 1, key=lambda db: bound(db) < level)

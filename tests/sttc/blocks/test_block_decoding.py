@@ -32,6 +32,7 @@ LINKS = {
     "doppler": {"doppler": 0.1, "pilots": 4},
     "estimated": {"channel": "rician:k=2", "csi_error": 0.1},
     "subcarriers": {"channel": "tdl-c:delay_spread=3e-6"},
+    "clusters": {"channel": "cdl-c:delay_spread=3e-6", "pilots": 4},
 }
 
 
@@ -152,6 +153,7 @@ def test_a_code_is_known_by_what_it_sends():
         (lambda a: [[a] * 9], "at most 16 and 8"),
         (lambda *symbols: [symbols], "one argument for each"),
         ([[1, 0]], "one argument for each"),
+        (lambda symbols: [[symbols[0], symbols[1]]], "Each of its arguments is one symbol"),
     ],
 )
 def test_a_bad_encoder_is_refused(encoder, message):
