@@ -13,7 +13,7 @@ SNR_MEANING = f"SNR: {SNR_MEANINGS['receive']}."
 
 def decibels(value: float) -> str:
     """Write a number of dB to a hundredth."""
-    return f"{value + 0.0:.2f}" if math.isfinite(value) else str(value)
+    return f"{value:z.2f}"
 
 
 def needed(snr_db: float) -> str:

@@ -93,6 +93,11 @@ def test_one_detector_twice_ties_exactly():
     assert stored().curve_id.nunique() == 1
 
 
+def test_a_gain_that_rounds_to_zero_has_no_sign():
+    tie = Comparison("tie", -0.001, -0.02, 0.02, 256, "a", "b", 9.001, 9.0, 0.99, "", ())
+    assert "a gains 0.00 dB over b (99% interval: -0.02 to 0.02 dB)" in str(tie)
+
+
 def test_a_floor_never_reaches_the_target_and_costs_few_frames():
     found = mimo.compare("mf", "lmmse", **SMALL)
     assert (found.winner, found.gain_db, found.first_snr_db) == ("second", -math.inf, math.inf)
