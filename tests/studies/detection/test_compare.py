@@ -151,6 +151,14 @@ def test_path_loss_moves_the_snr_and_not_the_gain():
     assert far.gain_db == pytest.approx(near.gain_db, abs=0.3)
 
 
+def test_the_report_lists_verdicts_with_and_without_a_gain():
+    found = [mimo.compare(first, "zf", **SMALL) for first in ("ml", "mf")]
+    mimo.write_report()
+    page = Path("results/report.html").read_text()
+    assert f"{found[0].gain_db:+.2f}" in page
+    assert "The lowest BER seen for mf" in page
+
+
 def test_the_json_has_the_keys_of_a_comparison_of_codes(cli):
     ours = json.loads(cli("compare", "zf", "ml", "--fer", "0.1", "--tx", "2", "--json").stdout)
     assert list(ours) == [field.name for field in fields(Comparison)]
