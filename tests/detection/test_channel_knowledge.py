@@ -28,6 +28,12 @@ LINKS = [
     Link(2, 5, "16qam", "fixed", 0.55, pilots=2),
     Link(2, 4, "16qam", "file", channels=ChannelSet.of(MATRICES, "none"), pilots=2),
     Link(2, 4, "16qam", "file", channels=ChannelSet.of(MATRICES, "none"), csi_error=0.1),
+    Link(2, 3, "16qam", "rician:k=2", 0.7, 0.5, csi_error=0.05),
+    Link(2, 3, "16qam", "nakagami:m=3", pilots=2),
+    Link(2, 3, "16qam", "tdl-a", pilots=4),
+    Link(2, 3, "qpsk", "tdl-d", csi_error=0.1),
+    Link(2, 3, "16qam", "cdl-c", pilots=2),
+    Link(2, 3, "qpsk", "cdl-e", csi_error=0.1),
 ]
 each_link = pytest.mark.parametrize("link", LINKS, ids=lambda link: f"{link} {link.settings}")
 
@@ -49,6 +55,13 @@ def plain_frames(link, snr_db):
         h = np.eye(link.rx, link.tx) @ tx_root.T * math.sqrt(link.rx)
     if link.channel == "file":
         h, gain = MATRICES, np.mean(np.abs(MATRICES) ** 2)
+    if link.model.name == "rician":
+        h = (math.sqrt(2) + h) / math.sqrt(3)
+    if link.model.name == "nakagami":
+        h = np.sqrt(rng.gamma(3, 1 / 3, h.shape)) * h / np.abs(h)
+    if link.model.has_subcarriers:  # The tests of these models vouch for their H.
+        known = replace(link, csi_error=0.0, pilots=0)
+        h = known.sample(FRAMES, 0, seed=1).h * math.sqrt(link.tx)
     snr = 10 ** (snr_db / 10)
     e = link.csi_error or 1 / (1 + link.pilots * snr * gain / link.tx)
     estimate = (1 - e) * (h + gaussian(link.rx, link.tx) * math.sqrt(gain * e / (1 - e)))
@@ -122,6 +135,25 @@ def test_a_point_depends_on_no_other_snr_and_on_no_device(link):
 
     assert errors([0.0, 9.0]) == errors([9.0]) > 20
     assert errors([0.0, 9.0], "cpu") == pytest.approx(errors([9.0]), abs=1)
+
+
+@pytest.mark.parametrize("flags", [{"csi_error": 0.1}, {"pilots": 2, "channel": "cdl-c"}], ids=str)
+def test_a_model_keeps_its_estimate_and_decides_from_it(flags):
+    trained = mimo.detnet_train(tx=2, rx=4, layers=3, steps=60, batch=200, gpu=False, **flags)
+    model, link = mimo.load_model(trained.model), mimo.make_link(tx=2, rx=4, **flags)
+    assert model.link == link
+
+    y, h, _, x, _ = link.sample(2000, 6, device="cpu")
+    real = torch.stack([torch.view_as_real(h), torch.view_as_real(1j * h)], -1)
+    real = real.transpose(2, 3).reshape(-1, 8, 4) * math.sqrt(link.tx / link.rx)
+    received = torch.view_as_real(y).reshape(-1, 8, 1)  # Its two scales cancel on this link.
+    estimates = model.network()(real.mT @ real, (real.mT @ received)[..., 0])
+    wrong = int(((estimates >= 0) != (torch.view_as_real(x).reshape(-1, 4) > 0)).sum())
+
+    run = {"snr": 6, "frames": 2000, "gpu": False, "out": None, "backend": "inline"}
+    own, exact = (mimo.detect(trained.model, **run, **more)[0] for more in ({}, {"csi_error": 0}))
+    assert own["bit_errors"] == pytest.approx(wrong, abs=2)
+    assert exact["bit_errors"] < wrong - 20
 
 
 def test_a_biased_plugin_is_not_taken_for_one_of_another_scale():
