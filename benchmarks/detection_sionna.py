@@ -61,6 +61,7 @@ CHANNELS = {
     "file": {"channel": "file"},
     "iid+error": {"csi_error": 0.01},
     "kronecker+error": KRONECKER | {"csi_error": 0.01},
+    "file+error": {"channel": "file", "csi_error": 0.01},
 }
 DETECTORS = ("zf", "lmmse", "ep", "kbest", "idle")
 CELLS = [
@@ -76,7 +77,7 @@ ROUNDS = 5
 
 def link_of(size, channel):
     link, changes = LINKS[size][0], CHANNELS[channel]
-    if channel == "file":
+    if changes.get("channel") == "file":
         parts = np.random.default_rng(0).normal(size=(FILE_MATRICES, link.rx, link.tx, 2))
         changes = changes | {"channels": ChannelSet.of(parts @ [1, 1j])}
     return replace(link, **changes)

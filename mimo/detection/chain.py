@@ -110,6 +110,7 @@ class Chain:
         self.link, self.detectors, self.seed, self.device = link, detectors, seed, device
         self._sampler = Sampler(link)
         self._sampler.draw_block(seed, 0)  # Loading its kernels must not be on a detector's clock.
+        self._rounded = self._sampler.rounded()
         self._built: dict[str, Decide] = {}
         self._warm: set[tuple[str, type]] = set()
 
@@ -121,7 +122,7 @@ class Chain:
     ) -> dict[DetectorSnr, Tally]:
         """Run frames `trials` at each point. A frame's errors depend on no other point or frame."""
         tallies = {point: new_tally() for point in points}
-        for batch in self._batches([self.detectors[key] for key, _ in points], trials):
+        for batch in self._batches([self.detectors[key] for key, _ in points], trials, points):
             plan: dict[tuple[str | None, type], dict[float, list[str]]] = {}
             for key, snr_db in tallies:
                 where = self.device_of(key), self._precision(key, snr_db, batch.peak)
@@ -142,12 +143,14 @@ class Chain:
         """
         link, weights = self.link, Weights.at(self.link, snr_db, 1.0)
         strength = link.array_gain * link.gain * peak * weights.channel**2 / weights.stated
-        detector = self.detectors[key]
-        suits = link.is_triangular or (keeps_complex(link) and detector.is_regularised)
-        may = suits and not self.device_of(key)
+        return np.float32 if self._may_round(key) and 1e-3 < strength < 2e4 else np.float64
+
+    def _may_round(self, key: str) -> bool:
+        link, detector = self.link, self.detectors[key]
         if detector.needs_antennas:  # Rounding would break the symmetries of a fixed H.
-            may = not link.model.omits_rows
-        return np.float32 if may and 1e-3 < strength < 2e4 else np.float64
+            return not link.model.omits_rows
+        suits = link.is_triangular or (keeps_complex(link) and detector.is_regularised)
+        return suits and not self.device_of(key)
 
     def _warm_up(self, key: str, batch: _Batch, snr_db: float, precision: type) -> None:
         """Decide one frame off the clock, so that loading and compiling are not timed."""
@@ -169,7 +172,21 @@ class Chain:
         tally.detector_seconds += seconds * share
         tally.add(self.link, decision, batch.draw.sent, batch.counted)
 
-    def _batches(self, detectors: Sequence[Detector], trials: range) -> Iterator[_Batch]:
+    def _draw(self, block: int, points: Sequence[DetectorSnr]) -> tuple[Draw, float]:
+        """Return a block, with F in each precision that these points need, and its peak."""
+        if not any(self._may_round(key) for key, _ in points):
+            return self._sampler.draw_block(self.seed, block), 1.0
+        draw = (self._rounded or self._sampler).draw_block(self.seed, block)
+        peak = _peak(draw)
+        precisions = {self._precision(*point, peak) for point in points}
+        # On a GPU, the block may yet be joined to one with a higher peak.
+        if self._rounded and (np.float64 in precisions or self.device):
+            draw = replace(self._sampler.draw_block(self.seed, block), rounded=draw.channel)
+        return draw, peak
+
+    def _batches(
+        self, detectors: Sequence[Detector], trials: range, points: Sequence[DetectorSnr] = ()
+    ) -> Iterator[_Batch]:
         size = block_size(self.link)
         # Cutting only at whole SIMD groups gives each frame the same instructions every time.
         unit = size if any(detector.needs_whole_blocks for detector in detectors) else GROUP
@@ -178,7 +195,7 @@ class Chain:
         pending: list[_Batch] = []
         for block, part in blocks(trials, size):
             started = perf_counter()
-            draw = self._sampler.draw_block(self.seed, block)
+            draw, peak = self._draw(block, points)
             # An i.i.d. channel is drawn factorised, so this stands in for the factorisation.
             seconds = perf_counter() - started if self.link.is_triangular else 0.0
             antennas = None
@@ -186,7 +203,7 @@ class Chain:
                 antennas = at_antennas(draw, self.seed, block)
             rng = partial(block_rng, self.seed, self.link.key, "test", block, "detector")
             start, stop = part.start // unit * unit, math.ceil(part.stop / unit) * unit
-            whole = _Batch(draw, antennas, rng, part, seconds, _peak(draw))
+            whole = _Batch(draw, antennas, rng, part, seconds, peak)
             pending.append(_cut(whole, start, min(stop, size)))
             is_last = (block + 1) * size >= trials.stop
             room = entries / (size * math.prod(real_shape(draw.channel)))
@@ -207,8 +224,9 @@ def _receive(
         tensor = torch.as_tensor(values, device=device).double()
         return as_real(tensor) if tensor.ndim == 4 else tensor
 
-    draw = batch.draw.mapped(place)
-    antennas = batch.antennas and replace(batch.antennas, precision=precision)
+    drawn = batch.draw.for_precision(precision)
+    antennas = batch.antennas and replace(batch.antennas, draw=drawn, precision=precision)
+    draw = drawn.mapped(place)
     signal = algebra.multiply(draw.channel, draw.inputs(), shape_of(draw.link))
     power, channel, of_channel = draw.power(), None, Shared()
     for snr_db in sweep:

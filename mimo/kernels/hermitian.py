@@ -7,9 +7,14 @@ does, so they round alike.
 
 from typing import Any
 
+import numpy as np
+
 from mimo.kernels.elimination import Reals, grouped, ungrouped
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import allocate, groups_of, load, sqrt, store, where
+
+# A band of this many columns, within a slab of this many rows, stays in the first-level cache.
+_BAND, _SLAB = 4, 16
 
 
 def multiply(matrix: Reals, vector: Reals, transposed: bool) -> Reals:
@@ -22,7 +27,9 @@ def multiply(matrix: Reals, vector: Reals, transposed: bool) -> Reals:
 def gram(channel: Reals) -> Reals:
     rows, size, _, count = channel.shape
     result = allocate(size, size, 2, groups_of(count), dtype=channel.dtype)
-    _gram(grouped(channel), allocate(size, rows + 1, 2, dtype=channel.dtype), result)
+    columns = allocate(size, min(rows, _SLAB) + 1, 2, dtype=channel.dtype)
+    sums = allocate(size * (size + 1) // 2, 2, dtype=channel.dtype)
+    _gram(grouped(channel), columns, sums, result)
     return ungrouped(result, count)
 
 
@@ -61,38 +68,35 @@ def _multiply(matrix: Any, vector: Any, transposed: bool, result: Any) -> None:
 
 
 @kernel
-def _gram(channel: Any, columns: Any, result: Any) -> None:
-    """Write H'H to `result`, two rows at a time, which halves the reads that miss the cache."""
+def _gram(channel: Any, columns: Any, sums: Any, result: Any) -> None:
+    """Write H'H to `result`, from `_SLAB` rows of H at a time. The other arrays are scratch."""
     rows, size, _, groups, _ = channel.shape
     for group in range(groups):
-        for k in range(rows):
-            for i in range(size):
-                store(columns, (i, k, 0), load(channel, (k, i, 0, group)))
-                store(columns, (i, k, 1), load(channel, (k, i, 1, group)))
-        for i in range(0, size, 2):
-            below = min(i + 1, size - 1)
-            for j in range(below + 1):
-                real = imaginary = real_below = imaginary_below = load(columns, (j, 0, 0)) * 0
-                for k in range(rows):
-                    c, d = load(columns, (j, k, 0)), load(columns, (j, k, 1))
-                    a, b = load(columns, (i, k, 0)), load(columns, (i, k, 1))
-                    real, imaginary = real + a * c + b * d, imaginary + a * d - b * c
-                    a, b = load(columns, (below, k, 0)), load(columns, (below, k, 1))
-                    real_below = real_below + a * c + b * d
-                    imaginary_below = imaginary_below + a * d - b * c
-                _store_mirrored(result, i, j, group, real, imaginary)
-                _store_mirrored(result, below, j, group, real_below, imaginary_below)
-
-
-@kernel(inline="always")
-def _store_mirrored(result: Any, i: int, j: int, group: int, real: Any, imaginary: Any) -> None:
-    if j <= i:
-        store(result, (i, j, 0, group), real)
-        store(result, (j, i, 0, group), real)
-        store(result, (i, j, 1, group), imaginary)
-        store(result, (j, i, 1, group), 0 - imaginary)
-    if j == i:
-        store(result, (i, i, 1, group), 0)
+        for top in range(0, rows, _SLAB):
+            height = min(_SLAB, rows - top)
+            for k in range(height):
+                for i in range(size):
+                    store(columns, (i, k, 0), load(channel, (top + k, i, 0, group)))
+                    store(columns, (i, k, 1), load(channel, (top + k, i, 1, group)))
+            for first in range(0, size, _BAND):
+                stop = min(first + _BAND, size)
+                for j in range(stop):
+                    for i in range(max(first, j), stop):
+                        at = i * (i + 1) // 2 + j
+                        real = imaginary = load(columns, (j, 0, 0)) * 0
+                        if top:
+                            real, imaginary = load(sums, (at, 0)), load(sums, (at, 1))
+                        for k in range(height):
+                            a, b = load(columns, (i, k, 0)), load(columns, (i, k, 1))
+                            c, d = load(columns, (j, k, 0)), load(columns, (j, k, 1))
+                            real, imaginary = real + a * c + b * d, imaginary + a * d - b * c
+                        store(sums, (at, 0), real)
+                        store(sums, (at, 1), imaginary)
+        for i in range(size):
+            for j in range(size):
+                at = max(i, j) * (max(i, j) + 1) // 2 + min(i, j)
+                store(result, (i, j, 0, group), load(sums, (at, 0)))
+                store(result, (i, j, 1, group), load(sums, (at, 1)) * np.sign(i - j))
 
 
 @kernel

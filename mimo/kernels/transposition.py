@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
-from mimo.kernels.lanes import WIDTH, load, store
+from mimo.kernels.lanes import allocate, groups_of
 
-_ROUNDS = WIDTH.bit_length() - 1
+_SIDE = 8  # Of a tile that is transposed in registers.
+_INDICES = ir.VectorType(ir.IntType(32), _SIDE)
 
 
 def batch_first(values: NDArray[Any], factors: Any) -> NDArray[np.float64]:
@@ -22,62 +24,81 @@ def batch_first(values: NDArray[Any], factors: Any) -> NDArray[np.float64]:
         [[1.0, 3.0], [20.0, 40.0]]
     """
     *shape, count = values.shape
-    result, source = np.empty((count, *shape)), np.ascontiguousarray(values).reshape(-1, count)
-    _transpose(source, np.full(count, factors, np.float64), result.reshape(count, -1))
-    return result
+    source = np.ascontiguousarray(values).reshape(-1, count)
+    rows = np.arange(len(source))
+    return _transposed(source, rows, np.full(count, factors, np.float64)).reshape(count, *shape)
 
 
-def contiguous(values: NDArray[Any]) -> NDArray[Any]:
-    """Return a C-contiguous array. It is quick where the last axis lies first in memory."""
-    source = np.moveaxis(values, -1, 0)
-    if values.flags.c_contiguous or not source.flags.c_contiguous:
-        return np.ascontiguousarray(values)
-    result, size = np.empty(values.shape, values.dtype), source[0].size
-    _transpose(source.reshape(-1, size), np.ones(size, values.dtype), result.reshape(size, -1))
-    return result
+def pick(choices: NDArray[Any], indices: NDArray[Any], factor: float) -> NDArray[Any]:
+    """Return choices[indices] * factor, with the axes of `indices` last.
+
+    Args:
+        choices: C-contiguous.
+        indices: They are not checked.
+
+    Example:
+        >>> pick(np.array([[1.0, 2], [3, 4]]), np.array([1, 1, 0]), 10).tolist()
+        [[30.0, 30.0, 10.0], [40.0, 40.0, 20.0]]
+    """
+    source, rows = choices.reshape(len(choices), -1), indices.astype(np.int64).ravel()
+    result = _transposed(source, rows, np.full(source.shape[1], factor, source.dtype))
+    return result.reshape(*choices.shape[1:], *indices.shape)
+
+
+def _transposed(source: NDArray[Any], rows: NDArray[Any], factors: NDArray[Any]) -> NDArray[Any]:
+    """Return (source[rows] * factors).T, in the precision of `factors`."""
+    size = len(factors) * len(rows)
+    result = allocate(groups_of(size), dtype=factors.dtype).reshape(-1)[:size]
+    _transpose(source, rows, factors, result)
+    return result.reshape(len(factors), len(rows))
 
 
 @kernel
-def _transpose(source: Any, factors: Any, result: Any) -> None:
-    """Write source[i, j] * factors[j] to result[j, i], a square tile at a time.
+def _transpose(source: Any, rows: Any, factors: Any, result: Any) -> None:
+    height, width = len(rows), len(factors)
+    tiled_height, tiled_width = height - height % _SIDE, width - width % _SIDE
+    for top in range(0, tiled_height, _SIDE):
+        for left in range(0, tiled_width, _SIDE):
+            _move_tile(source, rows, factors, result, (top, left, height, width))
+    for i in range(height):
+        for j in range(tiled_width if i < tiled_height else 0, width):
+            result[j * height + i] = source[rows[i], j] * factors[j]
 
-    Interleaving each row of a tile's upper half with its partner in the lower half rotates the bits
-    of an entry's place by one. As many rounds as a row's number has bits exchange row and column.
+
+def _moving_tile(typing: Any, source: Any, rows: Any, factors: Any, result: Any, place: Any) -> Any:
+    """Transpose one tile. `place` holds its top and left, and the whole's height and width.
+
+    Each round interleaves row k with row k + _SIDE / 2. That turns the bits of an entry's (row,
+    column) by one place, so log2(_SIDE) rounds exchange the row and the column.
     """
-    rows, columns = source.shape
-    tiles = np.empty((2, WIDTH, WIDTH), source.dtype)
-    for top in range(0, rows, WIDTH):
-        height = np.uint64(min(WIDTH, rows - top))
-        for left in range(0, columns, WIDTH):
-            width = np.uint64(min(WIDTH, columns - left))
-            for i in range(height):
-                for j in range(width):
-                    tiles[0, i, j] = source[np.uint64(top) + i, np.uint64(left) + j]
-            for done in range(_ROUNDS):
-                side = done & 1
-                for k in range(WIDTH // 2):
-                    low, high = _interleave(
-                        load(tiles, (side, k)), load(tiles, (side, k + WIDTH // 2))
-                    )
-                    store(tiles, (1 - side, 2 * k), low)
-                    store(tiles, (1 - side, 2 * k + 1), high)
-            for j in range(width):
-                column = np.uint64(left) + j
-                factor = factors[column]
-                for i in range(height):
-                    result[column, np.uint64(top) + i] = tiles[_ROUNDS & 1, j, i] * factor
-
-
-def _interleaving(typing: Any, first: Any, second: Any) -> Any:
-    """Take lanes from two values in turn, and return the two values that they fill."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        order = np.arange(2 * WIDTH).reshape(2, WIDTH).T.reshape(2, WIDTH).tolist()
-        masks = (ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), half) for half in order)
-        halves = [builder.shuffle_vector(*values, mask) for mask in masks]
-        return context.make_tuple(builder, signature.return_type, halves)
+        top, left, height, width = cgutils.unpack_tuple(builder, values[4])
 
-    return types.UniTuple(first, 2)(first, second), emit
+        def address(argument: int, start: Any) -> Any:
+            kind = signature.args[argument]
+            data = context.make_array(kind)(context, builder, values[argument]).data
+            vector = ir.VectorType(context.get_value_type(kind.dtype), _SIDE)
+            return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+        tile, picked = [], builder.load(address(1, top), align=4)
+        for i in range(_SIDE):
+            row = builder.extract_element(picked, top.type(i))
+            start = builder.add(builder.mul(row, width), left)
+            tile.append(builder.load(address(0, start), align=4))
+        orders = np.arange(2 * _SIDE).reshape(2, _SIDE).T.reshape(2, _SIDE).tolist()
+        for _ in range(_SIDE.bit_length() - 1):
+            pairs = zip(tile[: _SIDE // 2], tile[_SIDE // 2 :], strict=True)
+            tile = [builder.shuffle_vector(*pair, _INDICES(o)) for pair in pairs for o in orders]
+        scales = builder.load(address(2, left), align=4)
+        for j, entries in enumerate(tile):
+            scale = builder.shuffle_vector(scales, scales, _INDICES([j] * _SIDE))
+            start = builder.add(builder.mul(builder.add(left, left.type(j)), height), top)
+            product = builder.fmul(builder.fpext(entries, scale.type), scale)
+            builder.store(product, address(3, start), align=4)
+        return context.get_dummy_value()
+
+    return types.none(source, rows, factors, result, types.UniTuple(types.intp, 4)), emit
 
 
-_interleave = intrinsic(_interleaving)
+_move_tile = intrinsic(_moving_tile)

@@ -120,7 +120,7 @@ def _turned_back(draw: Draw) -> Draw:
         return draw
 
     def turn(values: NDArray[Any]) -> Any:
-        return mix(basis.astype(values.dtype), values.reshape(1, link.rx, -1)).reshape(values.shape)
+        return mix(basis, values.reshape(link.rx, -1)).reshape(values.shape)
 
     error = None if draw.error is None else turn(draw.error)
     return replace(draw, channel=turn(draw.channel), noise=turn(draw.noise), error=error)

@@ -16,9 +16,10 @@ is the estimate's, and Ex, which given x is white and Gaussian, joins the noise.
 the error is drawn entry by entry.
 """
 
+import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -71,6 +72,7 @@ class Draw:
         channel: F, shape (rows, columns, batch), or in the complex form.
         noise: w, shape (rows, batch).
         error: An i.i.d. Gaussian matrix of F's shape and power, if the estimate of F needs one.
+        rounded: F in single precision, if that was drawn by another route.
     """
 
     link: Link
@@ -78,13 +80,23 @@ class Draw:
     channel: Array
     noise: Array
     error: Array | None = None
+    rounded: Array | None = None
 
     def mapped(self, function: Callable[..., Array], *others: "Draw") -> "Draw":
         """Replace each array by `function` of it, and of the same array of any others."""
-        names = ("sent", "channel", "noise", "error")[: 3 if self.error is None else 4]
-        return Draw(
-            self.link, *(function(*(getattr(d, name) for d in (self, *others))) for name in names)
-        )
+        arrays = {
+            name: function(*(getattr(draw, name) for draw in (self, *others)))
+            for name in ("sent", "channel", "noise", "error", "rounded")
+            if getattr(self, name) is not None
+        }
+        return Draw(self.link, **arrays)
+
+    def for_precision(self, precision: type) -> "Draw":
+        """Keep only the form of F that arithmetic of this precision starts from."""
+        if self.rounded is None:
+            return self
+        channel = self.rounded if precision is np.float32 else self.channel
+        return replace(self, channel=channel, rounded=None)
 
     def inputs(self) -> Array:
         """Return x with an entry for each column of F. BPSK sends nothing in quadrature."""
@@ -104,10 +116,13 @@ class Draw:
         """Return what the receiver takes for F."""
         if self.link.knows_channel:
             return self.channel
-        estimate = weights.channel * self.channel
-        if self.error is not None:
-            estimate += weights.error * self.error
-        return estimate
+        if self.error is None:
+            return weights.channel * self.channel
+        if isinstance(self.channel, np.ndarray):
+            from mimo.kernels.mixing import add_weighted
+
+            return add_weighted(weights.channel, self.channel, weights.error, self.error)
+        return weights.channel * self.channel + weights.error * self.error
 
     def received(self, signal: Array, weights: Weights) -> tuple[Array, Array]:
         """Return u, given Fx, and the noise variance that the receiver reckons with."""
@@ -137,6 +152,15 @@ class Sampler:
             self._orders = place((link.rx - np.arange(rank)) * parts / 2)
         else:
             self._entries = link.model.sampler(link, 1 / math.sqrt(link.rx), place)
+
+    def rounded(self) -> "Sampler | None":
+        """Return a quicker sampler of the same arrays in single precision, if the model has one."""
+        link, quicker = self.link, copy.copy(self)
+        draw = link.model.rounded_sampler(link, 1 / math.sqrt(link.rx))
+        if link.is_triangular or draw is None:
+            return None
+        quicker._entries = draw
+        return quicker
 
     def draw(self, bits: Stream, fading: Stream, noise: Stream) -> Draw:
         """Draw a batch from three streams, which may be one and the same."""
@@ -175,9 +199,7 @@ class Sampler:
         if not link.knows_channel:  # An estimate omits no rows.
             entries = with_rows(entries, link.rx)
         if isinstance(entries, np.ndarray):
-            from mimo.kernels.transposition import contiguous
-
-            entries = contiguous(entries)
+            entries = np.ascontiguousarray(entries)
         return entries if link.parts == 2 else entries[:, :, 0]
 
 

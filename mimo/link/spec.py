@@ -139,7 +139,7 @@ class Link:
                 f"Use {self.tx} or more."
             )
 
-    @property
+    @cached_property
     def model(self) -> ChannelModel:
         return parse_model(self.channel)
 

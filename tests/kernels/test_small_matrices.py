@@ -3,12 +3,13 @@ import pytest
 
 from mimo.detection import algebra
 from mimo.kernels.hermitian import powers
-from mimo.kernels.mixing import mix
-from mimo.kernels.transposition import batch_first, contiguous
+from mimo.kernels.mixing import add_weighted, autoregress, mix
+from mimo.kernels.transposition import batch_first, pick
+from mimo.link.channels.kronecker import correlation_root
 from mimo.link.sampler import as_real
 
 each_precision = pytest.mark.parametrize("dtype", [np.float32, np.float64])
-each_size = pytest.mark.parametrize(("rows", "columns"), [(1, 1), (2, 5), (9, 4)])
+each_size = pytest.mark.parametrize(("rows", "columns"), [(1, 1), (2, 5), (9, 4), (35, 10)])
 
 
 def normal(dtype, *shape):
@@ -45,18 +46,32 @@ def test_transposing_moves_every_entry(shape, dtype):
     values, factors = normal(dtype, *shape), np.arange(45.0)
     turned = np.ascontiguousarray(np.moveaxis(values, -1, 0))
     assert np.array_equal(batch_first(values, factors), np.moveaxis(values * factors, -1, 0))
-    back = contiguous(np.moveaxis(turned, 0, -1))
-    assert back.flags.c_contiguous
-    assert np.array_equal(back, values)
+    indices = np.random.default_rng(0).integers(45, size=(3, 7))
+    picked = pick(turned, indices, 0.3)
+    assert (picked.flags.c_contiguous, picked.dtype) == (True, dtype)
+    assert np.array_equal(picked, values[..., indices] * 0.3)
 
 
 @each_precision
-@pytest.mark.parametrize("shape", [np.tril, np.triu])
 @pytest.mark.parametrize("size", [1, 4, 7])
-def test_mixing_is_a_matrix_product(size, shape, dtype):
-    matrix, values = shape(normal(dtype, size)[:, :size]), normal(np.float32, 3, size)
-    gains = np.array([1, -2, 0.3], dtype)[:, None, None]
-    tolerance = 20 * np.finfo(dtype).eps
-    np.testing.assert_allclose(
-        mix(matrix, values, gains), matrix @ (gains * values), atol=tolerance
-    )
+def test_mixing_is_a_matrix_product(size, dtype):
+    matrix, values = normal(dtype, size, 1)[:, 0, :size], normal(dtype, size)
+    np.testing.assert_allclose(mix(matrix, values), matrix @ values, atol=20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.5, 0.999])
+@pytest.mark.parametrize("size", [1, 4, 33])
+def test_the_recursion_is_the_rounded_product_with_the_root(size, correlation):
+    values, gains = normal(np.float32, 3, size), np.array([1, -2, 0.3])
+    product = correlation_root(correlation, size) @ (gains[:, None, None] * values)
+    assert np.array_equal(autoregress(values, gains, correlation), product.astype(np.float32))
+
+
+@each_precision
+def test_a_weight_is_one_number_or_one_for_each_frame(dtype):
+    values, others, weights = normal(dtype, 3, 2), normal(np.float32, 6), normal(float)
+    others = others.reshape(values.shape)
+    found = add_weighted(0.3, values, weights, others)
+    assert found.dtype == dtype
+    expected = 0.3 * values + weights * others
+    np.testing.assert_allclose(found, expected, atol=10 * np.finfo(dtype).eps)

@@ -36,8 +36,7 @@ class Kronecker(ChannelModel):
         return receive_modes(link.rx_correlation, link.rx)[1] if link.rx_correlation else None
 
     def sampler(self, link: "Link", rms: float, place: Place) -> DrawChannel:
-        powers, _ = receive_modes(link.rx_correlation, link.rx)
-        rx_gains = place(np.sqrt(powers / link.parts)[:, None, None] * rms)
+        rx_gains = place(_row_gains(link, rms)[:, None, None])
         tx_root = place(correlation_root(link.tx_correlation, link.tx))
 
         def draw(stream: Stream) -> Array:
@@ -45,6 +44,23 @@ class Kronecker(ChannelModel):
             return (tx_root @ (rx_gains * white.reshape(link.rx, link.tx, -1))).reshape(white.shape)
 
         return draw
+
+    def rounded_sampler(self, link: "Link", rms: float) -> DrawChannel:
+        from mimo.kernels.mixing import autoregress
+
+        rx_gains = _row_gains(link, rms)
+
+        def draw(stream: Stream) -> Array:
+            white = stream.normal(link.rx, link.tx, link.parts)
+            rows = white.reshape(link.rx, link.tx, -1)
+            return autoregress(rows, rx_gains, link.tx_correlation).reshape(white.shape)
+
+        return draw
+
+
+def _row_gains(link: "Link", rms: float) -> NDArray[np.float64]:
+    powers, _ = receive_modes(link.rx_correlation, link.rx)
+    return np.sqrt(powers / link.parts) * rms
 
 
 def correlate(h: Array, link: "Link") -> Array:

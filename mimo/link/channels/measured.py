@@ -35,6 +35,11 @@ class Measured(ChannelModel):
 
 def choose_among(matrices: Array, factor: float) -> DrawChannel:
     """Return a function that picks from shape (count, rx, tx, parts), and scales what it picks."""
+    if isinstance(matrices, np.ndarray):
+        from mimo.kernels.transposition import pick
+
+        listed = np.ascontiguousarray(matrices)
+        return lambda stream: pick(listed, stream.integers(len(listed)), factor)
 
     def draw(stream: Stream) -> Array:
         chosen = matrices[stream.integers(len(matrices))]

@@ -105,3 +105,7 @@ class ChannelModel(ABC):
         Its result has shape (rx, tx, link.parts, *batch). It must copy nothing to a device, so
         that a CUDA graph can hold it: `place` the constants here.
         """
+
+    def rounded_sampler(self, link: "Link", rms: float) -> DrawChannel | None:
+        """Return a quicker way to `sampler`'s arrays in single precision, if there is one."""
+        return None
