@@ -143,6 +143,8 @@ class Receiver:
 
 def _numbers(name: str, given: Any, link: Link) -> NDArray[Any]:
     """Return an argument as an array on the host, if it holds finite numbers of the right kind."""
+    if hasattr(given, "detach") and given.is_floating_point() and given.element_size() < 4:
+        given = given.float()  # NumPy has no bfloat16, which a network gives under autocast.
     try:
         values = np.asarray(to_host(given))
     except (TypeError, ValueError, RuntimeError) as error:

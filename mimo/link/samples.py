@@ -43,18 +43,28 @@ def sample(link: Link, count: int, snr: Any, seed: int, device: Any) -> Sample:
         raise SpecError(f"A sample's frame is one channel use, but the link has {link.length}.")
     count, seed, size = int(count), int(seed), block_size(link)
     low, high = _snr_limits(link, snr, count)
-    sampler, parts = Sampler(link), []
+    sampler, alphabet, arrays = Sampler(link), link.constellation, list[NDArray[Any]]()
     for block, part in blocks(range(count), size):
         frames = np.minimum(np.arange(size) + block * size, count - 1)
         share = block_rng(seed, link.key, "test", block, "snr").random(size)
         seen = at_antennas(sampler.draw_block(seed, block), seed, block)
         received = seen.at(low[frames] + share * (high[frames] - low[frames]))
-        parts.append([values[part] for values in (*received, seen.sent)])
-    y, h, noise_variance, sent = map(np.concatenate, zip(*parts, strict=True))
-    alphabet = link.constellation
-    labels = nearest_labels(alphabet, sent)
-    arrays = y, h, noise_variance, alphabet.points[labels], label_bits(alphabet, labels)
+        labels = nearest_labels(alphabet, seen.sent)
+        drawn = *received, alphabet.points[labels], label_bits(alphabet, labels)
+        arrays = arrays or [_room_for(count, values) for values in drawn]
+        for whole, values in zip(arrays, drawn, strict=True):
+            whole[frames[part]] = values[part]
     return Sample(*(arrays if device is None else (_as_tensor(each, device) for each in arrays)))
+
+
+def _room_for(count: int, frames: NDArray[Any]) -> NDArray[Any]:
+    """Ask for all the memory at once, so that too many frames fail before any is filled."""
+    try:
+        return np.empty((count, *frames.shape[1:]), frames.dtype)
+    except (MemoryError, ValueError):
+        raise SpecError(
+            f"{count:,} frames do not fit in memory. Draw fewer at a time, with other seeds."
+        ) from None
 
 
 def _snr_limits(link: Link, snr: Any, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -64,7 +74,7 @@ def _snr_limits(link: Link, snr: Any, count: int) -> tuple[NDArray[Any], NDArray
         values = np.asarray(to_host(snr))
     except ValueError:
         values = np.asarray(None)
-    is_range = isinstance(snr, tuple | list) and values.shape == (2,)
+    is_range = isinstance(snr, tuple) and values.shape == (2,)
     if values.dtype.kind not in "iuf" or not (is_range or values.shape in ((), (count,))):
         raise SpecError(f"snr cannot be {snr!r:.60}. {forms}")
     parse_snr([float(values.min()), float(values.max())], link.path_loss_db)

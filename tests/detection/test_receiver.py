@@ -91,6 +91,15 @@ def test_tensors_give_tensors():
     assert torch.equal(found, x)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_gives_single(dtype):
+    link = mimo.make_link("detnet", tx=3, rx=8)
+    y, h, noise_variance, x, _ = link.sample(20, 40, device="cpu")
+    found = mimo.detector("lmmse", link)(y.to(dtype), h.to(dtype), noise_variance.to(dtype))
+    assert found.dtype == torch.float32
+    assert torch.equal(found, x)
+
+
 def test_it_serves_as_a_plugin():
     detectors = ["sic", mimo.detector("sic", LINK), mimo.detector("zf", LINK)]
     own, wrapped, other = mimo.detect(detectors, link=LINK, snr=10, frames=200, backend="inline")

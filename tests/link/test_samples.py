@@ -68,9 +68,11 @@ def test_tensors_hold_the_same_frames_in_single_precision():
     [
         ({"count": 0}, "count cannot be 0"),
         ({"count": 2.5}, "count cannot be 2.5"),
+        ({"count": 10**15}, "do not fit in memory"),
         ({"seed": -1}, "seed cannot be -1"),
         ({"snr": (20, 10)}, "reversed"),
         ({"snr": (1, 2, 3)}, "one for each frame"),
+        ({"snr": [10, 20]}, "one for each frame"),
         ({"snr": "10:20"}, "a range"),
         ({"snr": np.nan}, "must be a number"),
         ({"snr": 500}, "must be a number"),
