@@ -88,11 +88,16 @@ def test_rare_errors_under_fast_fading_match_the_closed_form():
 
 
 @pytest.mark.parametrize(
-    ("code", "fading", "snr_db"),
-    [("golden", "quasi-static", 15), ("golden", "fast", 15), ("ostbc-3", "fast", 7)],
+    ("code", "rx", "fading", "snr_db"),
+    [
+        ("golden", 2, "quasi-static", 15),
+        ("golden", 2, "fast", 15),
+        ("ostbc-3", 2, "fast", 7),
+        ("alamouti", 4, "fast", 4),
+    ],
 )
-def test_the_estimator_agrees_with_counting(code, fading, snr_db):
-    options = {"rx": 2, "length": 8, "snr": snr_db, "fading": fading, **INLINE}
+def test_the_estimator_agrees_with_counting(code, rx, fading, snr_db):
+    options = {"rx": rx, "length": 8, "snr": snr_db, "fading": fading, **INLINE}
     (weighed,) = mimo.sttc_simulate(code, estimator="fade", frames=16_384, **options)
     (counted,) = mimo.sttc_simulate(code, errors=2000, seed=1, **options)
     for metric in "fer", "ber":
