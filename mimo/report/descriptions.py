@@ -33,6 +33,7 @@ SETTING_WORDS = {
     "k": "K",
     "us_per_vector": "Time per vector (\N{MICRO SIGN}s)",
 }
+MODEL_LETTERS = {"rician_k": "K", "nakagami_m": "m"}
 UNITS = {"delay_spread": ("ns", 1e-9), "spacing": ("kHz", 1e3)}
 
 
@@ -46,7 +47,8 @@ def link_of(curve: Curve) -> str:
     antennas = f"{link['tx']}x{link['rx']}" if len(size) == 2 else "".join(size)
     modulation = link.get("modulation") or ""
     words = [f"{antennas} {modulation.upper()}".strip(), _fading(link)]
-    words += [phrase(name, link[name]) for name in model_settings(curve) if link[name] is not None]
+    stated = (name for name in model_settings(curve) if link[name] is not None)
+    words += [phrase(MODEL_LETTERS.get(name, name), link[name]) for name in stated]
     words += [PHRASES[name].format(value_text(link[name])) for name in PHRASES if link.get(name)]
     return ", ".join(filter(None, words))
 
@@ -90,9 +92,11 @@ def phrase(name: str, value: Any) -> str:
     """A setting with its value.
 
     Example:
-        >>> phrase("rx", 2), phrase("delay_spread", 3e-7)
-        ('rx=2', 'delay spread 300 ns')
+        >>> phrase("rx", 2), phrase("delay_spread", 3e-7), phrase("rician_k", 3.0)
+        ('rx=2', 'delay spread 300 ns', 'Rician K=3')
     """
+    if name in MODEL_LETTERS:
+        name = f"{model_words(name.partition('_')[0])} {MODEL_LETTERS[name]}"
     if name in UNITS and isinstance(value, float):
         return f"{name.replace('_', ' ')} {value_text(in_units(name, value))} {UNITS[name][0]}"
     return f"{name}={value_text(value)}"

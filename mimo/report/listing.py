@@ -1,11 +1,12 @@
 """Stored curves as tables, one for each link: for `mimo show`, for exports and for the page."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from mimo.batch.job import Row
 from mimo.report.analysis import RATES, REQUIRED, SER, reach, tidy_rows
-from mimo.report.curves import Curve, Rate
-from mimo.report.descriptions import bounded_frames, caveats, heading
+from mimo.report.curves import Curve, Joined, Rate
+from mimo.report.descriptions import bounded_frames, caveats, heading, is_block_code, is_code
 from mimo.report.names import for_readers, tell_apart
 from mimo.report.result import Rows
 from mimo.report.selection import group
@@ -120,5 +121,19 @@ def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float], notes:
 
 def by_link(labels: Mapping[Curve, str]) -> Iterator[tuple[str, dict[Curve, str]]]:
     """The heading of each link, and the names of its curves."""
-    for title, curves in group(labels, heading).items():
-        yield title, for_readers({curve: labels[curve] for curve in curves})
+    for link in links_among(labels):
+        yield heading(link), for_readers({curve: labels[curve] for curve in link.members})
+
+
+def links_among(curves: Collection[Curve]) -> list[Joined]:
+    """Join the curves that share a link.
+
+    Block codes are compared at equal bit rates, so beside them a code's modulation is its own.
+    """
+    blank = {"modulation": None} if any(map(is_block_code, curves)) else {}
+
+    def link(curve: Curve) -> str:
+        shared = {**curve.traits, **blank} if is_code(curve) else curve.traits
+        return heading(replace(curve, traits=shared))
+
+    return [Joined.of(same, "", []) for same in group(curves, link).values()]

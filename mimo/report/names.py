@@ -26,7 +26,9 @@ def tell_apart(labels: Mapping[Curve, str], always: Sequence[str] = ()) -> dict[
     traits = {curve: list(always) for curve in labels}
 
     def name(curve: Curve) -> str:
-        stated = details(curve, traits[curve])
+        typed = re.split("[:,]", labels[curve])[1:]  # As in alamouti:modulation=16qam.
+        news = [name for name in traits[curve] if details(curve, [name]) not in typed]
+        stated = details(curve, news)
         return f"{labels[curve]} ({stated})" if stated else labels[curve]
 
     known = dict.fromkeys(trait for curve in labels for trait in curve.facts)

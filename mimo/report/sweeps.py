@@ -1,6 +1,6 @@
 """Lines through curves that differ in one setting: a rate, or the SNR needed, against it."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -118,12 +118,7 @@ def sweep(
             ratios = [_ratio(curve, partner, x) for partner in tied]
             return (*fixed, *ratios, own_labels and placed[curve])
 
-        def place(curve: Curve) -> Hashable:
-            return details(curve, _moving(curve, x)) if x == TIME else _place(curve, x)
-
-        return [
-            line for same in group(placed, key).values() for line in _parted(same, place, LOOSE)
-        ]
+        return [line for same in group(placed, key).values() for line in _parted(same, x, LOOSE)]
 
     tied: list[str] = []
     for partner in PARTNERS.get(x, ()):
@@ -141,7 +136,10 @@ def sweep(
         for snr_db, points in _points(members, x, rate, target, [*varied, *swept]).items():
             fixed = ratios if target else ratios | {"snr_db": snr_db}
             lines[_line(Joined.of(members, label, points), swept, fixed)] = label
-    return Sweep(x, rate, target, lines, list(labels))
+    # A level follows the line of its label, which thus gets the plainer look.
+    firsts = list(lines.values())
+    order = sorted(lines, key=lambda line: (firsts.index(lines[line]), line.points[0][x] is None))
+    return Sweep(x, rate, target, {line: lines[line] for line in order}, list(labels))
 
 
 def _column(curves: Sequence[Curve], typed: str) -> str:
@@ -173,8 +171,9 @@ def _place(curve: Curve, x: str) -> Any:
     """A curve's value of x. It is None where a 0 means only that the flag was not given."""
     facts = curve.facts
     if x == "channel":
-        stated = [name for name in CORRELATIONS if facts.get(name)]
-        return details(curve, ["channel_model", *model_settings(curve), *stated])
+        # A channel's stored name leaves out the settings that are at their defaults.
+        stated = [name for name in model_settings(curve) if f"{name}=" in facts["channel"]]
+        return details(curve, ["channel_model", *stated, *filter(facts.get, CORRELATIONS)])
     is_elsewhere = {
         "pilots": not facts.get("pilots"),
         "csi_error": facts.get("pilots"),
@@ -199,16 +198,20 @@ def _ratio(curve: Curve, partner: str, x: str) -> float | None:
     return 1.0 if over == under else over / under if under else None
 
 
-def _parted(
-    curves: list[Curve], place: Callable[[Curve], Hashable], by: Sequence[str]
-) -> Iterator[list[Curve]]:
-    if len(set(map(place, curves))) == len(curves):
+def _rank(curve: Curve, x: str) -> tuple[bool, Any]:
+    """A curve's order along its line. Times are noisy, so there the detector's settings give it."""
+    place = details(curve, _moving(curve, x)) if x == TIME else _place(curve, x)
+    return _order(-np.inf if place is None else place)
+
+
+def _parted(curves: list[Curve], x: str, by: Sequence[str]) -> Iterator[list[Curve]]:
+    if len({_rank(curve, x) for curve in curves}) == len(curves):
         yield curves
     elif not by:
         yield from ([curve] for curve in curves)
     else:
         for same in group(curves, lambda curve: curve.facts.get(by[0])).values():
-            yield from _parted(same, place, by[1:])
+            yield from _parted(same, x, by[1:])
 
 
 def _points(
@@ -216,18 +219,13 @@ def _points(
 ) -> dict[float | None, list[Row]]:
     """The points of a line through these curves, for each SNR or, with a target, for None."""
     rows = []
-    for curve in curves:
+    for curve in sorted(curves, key=lambda curve: _rank(curve, x)):
         about = curve.about
         own = {name: about[name] for name in ("label", *varied, "curve_id") if name in about}
         place = {} if x == TIME else {x: _place(curve, x)}
         measured = [_needed(curve, rate, target)] if target else curve.points
         rows += [place | point | own | place for point in measured]
-    rows.sort(
-        key=lambda row: (
-            0 if target else row["snr_db"],
-            _order(row[x] if row[x] is not None else 0),
-        )
-    )
+    rows.sort(key=lambda row: 0 if target else row["snr_db"])
     return group(rows, lambda row: None if target else row["snr_db"])
 
 

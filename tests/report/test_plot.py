@@ -11,8 +11,8 @@ from mimo.report.figures.printing import line_style
 
 
 def legend_of(figure):
-    [legend] = filter(None, [*figure.legends, *(axes.get_legend() for axes in figure.axes)])
-    return [text.get_text() for text in legend.texts]
+    legends = filter(None, [*figure.legends, *(axes.get_legend() for axes in figure.axes)])
+    return [text.get_text() for legend in legends for text in legend.texts]
 
 
 def drawn(axes, **style):
@@ -64,6 +64,27 @@ def test_a_legend_finds_room_inside_the_axes_and_hides_nothing(results, rates):
     assert axes.bbox.contains(*box.p1)
     paths = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
     assert not any(path.intersects_bbox(box, filled=False) for path in paths)
+
+
+def test_a_legend_too_tall_for_one_panel_is_spread_over_both(results):
+    names = [f"a code with a long name, number {number}" for number in range(20)]
+    for number, name in enumerate(names):
+        results.code(name, errors={0: 950, 10: 900 + number}, seed=number)
+    figure = mimo.plot(rate=["fer", "ber"], floor=1e-6, file="a.svg").figure
+    assert [len(axes.get_legend().texts) for axes in figure.axes] == [10, 10]
+    assert legend_of(figure) == names
+
+
+def test_a_block_code_shows_its_bit_rate_and_repeats_nothing_of_its_label(results):
+    block = {"psk": None, "bits_per_use": 4.0}
+    results.code("golden", generator="golden", **block)
+    results.code(name := "alamouti:modulation=16qam", generator=name, modulation="16qam", **block)
+    assert mimo.plot(file="a.svg").curves == [
+        "alamouti:modulation=16qam (4 bit/use)",
+        "golden (modulation=qpsk, 4 bit/use)",
+    ]
+    [heading] = [line for line in str(mimo.show()).splitlines() if "SNR:" in line]
+    assert heading.startswith("2x1, quasi-static Rayleigh fading")
 
 
 def test_the_floor_is_the_foot_of_the_axis(results):

@@ -85,9 +85,9 @@ def test_rayleigh_fading_is_the_first_point_of_rician(results):
         results.detector("zf", {10: failed}, **on(channel=channel))
     assert lines("rician_k", "frame_errors") == {
         "zf (Rician)": [(0, 9), (3, 5)],
-        "zf (nakagami_m=2)": [(None, 1)],
+        "zf (Nakagami m=2)": [(None, 1)],
     }
-    by_model = [("Rayleigh", 9), ("nakagami_m=2", 1), ("rician_k=3", 5)]
+    by_model = [("Rayleigh", 9), ("Nakagami m=2", 1), ("Rician K=3", 5)]
     assert lines("channel", "frame_errors") == {"zf": by_model}
 
 
@@ -155,6 +155,31 @@ def test_a_target_that_is_not_reached_is_marked_and_explained(kbest, cli):
     drawn = cli("plot", "kbest", "--x", "k", "--target", "0.05", "--rate", "fer")
     assert "kbest, k=1: not met by 10 dB" in drawn.stderr
     assert "k=2" not in drawn.stderr
+
+
+def test_a_line_against_time_follows_the_setting_and_its_names_do_not_collide(results):
+    for k, seconds in (1, 0.00102), (4, 0.001), (16, 0.009):
+        about = {"detector": "kbest", "settings": {"k": k}, "seconds": seconds}
+        results.detector(f"kbest:k={k}", {10: 90 - k}, **about)
+    figure = mimo.plot(["kbest:k=16", "kbest"], x="time", file="a.svg").figure
+    figure.draw_without_rendering()
+    [axes] = figure.axes
+    np.testing.assert_allclose(axes.lines[0].get_xdata(), [1.02, 1, 9])
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+    assert all(axes.bbox.contains(*box.p0) and axes.bbox.contains(*box.p1) for box in boxes)
+
+
+def test_channels_on_the_axis_are_named_in_full_without_their_defaults(results):
+    def ticks():
+        [axes] = mimo.plot(x="channel", snr=10, file="a.svg").figure.axes
+        return [" ".join(text.get_text().split()) for text in axes.get_xticklabels()]
+
+    for channel in "iid", "cdl-a", "rician:k=3":
+        results.detector(**on(channel=channel))
+    assert ticks() == ["Rayleigh", "CDL-A", "Rician K=3"]
+    results.detector(**on(channel="tdl-a:delay_spread=3e-7", rx_correlation=0.5))
+    assert ticks()[-1] == "TDL-A, delay spread 300 ns, rx_correlation=0.5"
 
 
 def test_error_rate_against_time(kbest):

@@ -58,7 +58,7 @@ def frame_rate(axes: "Axes", rate: Rate, floor: float | None, bounds: Sequence[f
             f"--floor {floor:g} would hide every point: the highest {rate.upper()} is "
             f"{heights.max():.2g}. Lower it."
         )
-    top = min(10.0 ** math.ceil(math.log10(heights.max() * 1.05)), 1.25)
+    top = min(10.0 ** math.ceil(math.log10(heights.max() * 1.15)), 1.25)
     bottom = floor or 10.0 ** math.floor(math.log10(heights.min() / 1.25))
     axes.set_ylim(bottom, max(top, min(10 * bottom, 1.25)))
     axes.set_ylabel(RATE_NAMES[rate])
@@ -90,9 +90,8 @@ def frame_setting(axes: "Axes", sweep: Sweep) -> None:
     """Name the horizontal axis, and make it logarithmic where that spaces the values better."""
     at = np.array(list(positions(sweep).values()), float)
     if is_categorical(sweep):
-        width = axes.bbox.width / axes.figure.dpi / len(at)
-        texts = (str(v).upper() if sweep.x == "modulation" else str(v) for v in sweep.places)
-        axes.set_xticks(at, [printing.literal(text, max(width, 0.55)) for text in texts])
+        texts = [str(v).upper() if sweep.x == "modulation" else str(v) for v in sweep.places]
+        _name_categories(axes, texts)
         axes.set_xlim(-0.5, len(at) - 0.5)
         axes.grid(axis="x", visible=False)
     else:
@@ -110,6 +109,18 @@ def frame_setting(axes: "Axes", sweep: Sweep) -> None:
         axes.margins(x=0.09 if sweep.x == TIME else 0.04)
         axes.set_xlim(axes.get_xlim())
     axes.set_xlabel(printing.literal(sweep.words, 4))
+
+
+def _name_categories(axes: "Axes", texts: Sequence[str]) -> None:
+    """Side by side if each fits in two lines with its words whole, and otherwise slanted."""
+    inches = axes.bbox.width / axes.figure.dpi / len(texts)
+    wrapped = [printing.literal(text, max(inches, 0.2)) for text in texts]
+    pairs = zip(wrapped, texts, strict=True)
+    if all(lines.count("\n") < 2 and lines.split() == text.split() for lines, text in pairs):
+        axes.set_xticks(range(len(texts)), wrapped)
+    else:
+        slanted = [printing.literal(text, 1.8) for text in texts]
+        axes.set_xticks(range(len(texts)), slanted, rotation=40, ha="right", rotation_mode="anchor")
 
 
 def _some_minor_ticks(value: float, _: float) -> str:

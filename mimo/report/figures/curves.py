@@ -14,8 +14,8 @@ from mimo.report.descriptions import bounded_remark
 from mimo.report.figures import axes as frames
 from mimo.report.figures import printing
 from mimo.report.figures.axes import Axis
-from mimo.report.figures.legends import add_legend
 from mimo.report.figures.overlays import Overlay
+from mimo.report.figures.placement import add_legend, name_points
 from mimo.report.names import point_names
 from mimo.report.sweeps import TIME, Sweep
 
@@ -138,6 +138,7 @@ def _draw_panel(
     if layout.shows_rates:
         printing.use_rate_axis(axes)
     feet: dict[float, list[dict[str, Any]]] = {}
+    named: list[tuple[str, tuple[float, float], str]] = []
     for number, (curve, style) in enumerate(styles.items()):
         x, value, low, high = _coordinates(curve, rate, layout, number / len(styles))
         seen = value > 0 if layout.shows_rates else np.isfinite(value)
@@ -147,7 +148,8 @@ def _draw_panel(
         if layout.intervals:
             _draw_intervals(axes, x, low, high, seen & np.isfinite(low + high), style)
         if sweep and sweep.x == TIME:
-            _name_points(axes, curve, x, np.where(seen, value, np.nan), style["color"])
+            points = zip(point_names(curve), x, value, seen, strict=True)
+            named += [(text, (at, y), style["color"]) for text, at, y, on in points if text and on]
         for at in x[clear]:
             feet.setdefault(at, []).append({"color": style["color"], **NO_ERRORS})
         if unknown.any():  # Along the foot of the axes, where a mark's height says nothing.
@@ -169,6 +171,7 @@ def _draw_panel(
         frames.frame_rate(axes, rate, layout.floor, bounds)
     if sweep and (snr_db := sweep.whole.settings.get("snr_db")) is not None:
         axes.set_ylabel(f"{axes.get_ylabel()} at an SNR of {snr_db:g} dB")
+    name_points(axes, named)
     return marks
 
 
@@ -183,10 +186,9 @@ def _coordinates(curve: Curve, rate: Rate, layout: Layout, share: float) -> Sequ
         heights += np.array(curve.column(decibels)) - heights[0]
     places = frames.positions(sweep)
     if _is_level(curve, sweep):
-        ends = [min(places.values()), max(places.values())]
-        return np.array(ends) + [-0.4, 0.4] * np.array(
-            frames.is_categorical(sweep)
-        ), *heights.repeat(2, 1)
+        beyond = 0.4 * frames.is_categorical(sweep)
+        ends = [min(places.values()) - beyond, max(places.values()) + beyond]
+        return np.array(ends), *heights.repeat(2, 1)
     aside = 0.5 * (share + 0.5 / len(sweep.lines) - 0.5) if frames.is_categorical(sweep) else 0
     return np.array([places[point[sweep.x]] + aside for point in curve.points]), *heights
 
@@ -205,13 +207,6 @@ def _draw_intervals(
     # A band needs two neighbours, so a point on its own gets a bar.
     alone = known & ~np.r_[False, banded[:-1]] & ~np.r_[banded[1:], False]
     axes.vlines(x[alone], low[alone], high[alone], color=colour, alpha=0.4, linewidth=2)
-
-
-def _name_points(axes: "Axes", curve: Curve, x: Values, y: Values, colour: str) -> None:
-    for text, *place in zip(point_names(curve), x, y, strict=True):
-        if text and np.isfinite(place[1]):
-            look: dict[str, Any] = {"textcoords": "offset points", "fontsize": 6.5, "color": colour}
-            axes.annotate(printing.literal(text, 2), tuple(place), (2.5, 2.5), **look)
 
 
 def _mark_no_errors(axes: "Axes", feet: Mapping[float, Sequence[dict[str, Any]]]) -> None:

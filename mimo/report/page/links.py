@@ -9,7 +9,6 @@ from mimo.report.descriptions import (
     bounded_frames,
     bounded_remark,
     caveats,
-    heading,
     is_code,
     is_model,
     legend_label,
@@ -25,7 +24,7 @@ from mimo.report.figures.overlays import (
     is_notebook_link,
     notebook_overlays,
 )
-from mimo.report.listing import CURVE, needed_snr
+from mimo.report.listing import CURVE, links_among, needed_snr
 from mimo.report.names import for_readers
 from mimo.report.page.markup import (
     Headline,
@@ -39,7 +38,6 @@ from mimo.report.page.markup import (
     to_html,
 )
 from mimo.report.result import Rows
-from mimo.report.selection import group
 from mimo.report.table import Column, Estimate
 
 # They bound the time that a large folder takes. The tables always hold every curve.
@@ -63,14 +61,14 @@ POINT_COLUMNS = (
 def links_section(title: str, curves: Sequence[Curve]) -> Section:
     """Show the newest version of each curve, link by link, the notebook's link first."""
     section = Section(title)
-    links = sorted(group(curves, heading).values(), key=lambda same: not is_notebook_link(same[0]))
-    for place, same in enumerate(links):
+    links = sorted(links_among(curves), key=lambda link: not is_notebook_link(link))
+    for place, link in enumerate(links):
+        same, first = link.members, link.members[0]
         names = for_readers({curve: legend_label(curve) for curve in same if curve.newest})
-        first = same[0]
-        section.content += [tag("h3", link_of(first)), *notes([f"SNR: {snr_meaning(first)}."])]
+        section.content += [tag("h3", link_of(link)), *notes([f"SNR: {snr_meaning(first)}."])]
         remarks = caveats(names)
         if place < MOST_FIGURES:
-            section.content.append(_figure(names))
+            section.content.append(_figure(names, link))
         else:
             remarks.append("This link has no figure here, to keep the page small: use mimo plot.")
         if earlier := len(same) - len(names):
@@ -92,7 +90,7 @@ def _targets(curve: Curve) -> dict[Rate, float]:
     return DETECTOR_TARGETS if "ser" in curve.points[0] else OTHER_TARGETS
 
 
-def _figure(names: Mapping[Curve, str]) -> str:
+def _figure(names: Mapping[Curve, str], link: Curve) -> str:
     drawn = list(names)[:MOST_DRAWN]
     rates: list[Rate] = list(dict.fromkeys([*_targets(drawn[0]), "fer"]))
     overlays = notebook_overlays(drawn, rates) if is_notebook_link(drawn[0]) else []
@@ -105,7 +103,7 @@ def _figure(names: Mapping[Curve, str]) -> str:
         caption.append(f"Black crosses are {NOTEBOOK_CREDIT}.")
     if len(drawn) < len(names):
         caption.append(f"Only the first {len(drawn)} of {len(names)} curves are drawn.")
-    return picture(figure, f"Error rates against SNR: {link_of(drawn[0])}", " ".join(caption))
+    return picture(figure, f"Error rates against SNR: {link_of(link)}", " ".join(caption))
 
 
 def _against_notebook(names: Mapping[Curve, str]) -> Iterator[str]:

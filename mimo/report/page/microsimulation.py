@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mimo.batch.job import Row
 from mimo.batch.storage.folder import Folder
 from mimo.report.figures import printing
-from mimo.report.figures.legends import add_legend
+from mimo.report.figures.placement import add_legend
 from mimo.report.microsim import MEAN, RANDOM, Evaluation, read_evaluations, read_gates
 from mimo.report.microsim_tables import evaluation_tables, gates_table
 from mimo.report.page.markup import Headline, Section, picture, tag, to_html
