@@ -1,6 +1,7 @@
 """GNU Radio's side of sttc_speed.py, which runs it under the Python that has GNU Radio.
 
-Arguments: a problem (.npz) to read, and an answer (.npz) to write.
+Arguments: a problem (.npz) to read, and an answer (.npz) to write. For each line on its input it
+decodes all frames, and prints the CPU time. It writes the answer when the input ends.
 """
 
 import sys
@@ -23,12 +24,11 @@ sink = blocks.vector_sink_b(1, frames * steps)
 graph = gr.top_block()
 graph.connect(source, decoder, sink)
 
-seconds = []
-for _ in range(int(problem["repeats"])):
+for _ in sys.stdin:
     source.rewind()
     sink.reset()
     start = time.process_time()
     graph.run()
-    seconds.append(time.process_time() - start)
+    print(time.process_time() - start, flush=True)
 symbols = np.array(sink.data(), np.uint8).reshape(frames, steps)
-np.savez(sys.argv[2], symbols=symbols, seconds=seconds, version=gr.version())
+np.savez(sys.argv[2], symbols=symbols, version=gr.version())

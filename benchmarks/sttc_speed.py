@@ -4,7 +4,8 @@
 
 Ours draws, encodes, fades, decodes and counts 1000 frames, at 13 SNRs or at one. GNU Radio only
 decodes, and is given one channel for all frames, so that it never rebuilds its table. Both decode
-those same frames first, and must agree. Each figure is the least CPU time of several runs.
+those same frames too, and must agree. The two take turns, so that they meet the same load, and each
+figure is the least CPU time of its turns.
 
 Needs Debian's `gnuradio` package, which serves the system's Python.
 """
@@ -15,7 +16,9 @@ import subprocess
 import tempfile
 import time
 import timeit
+from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 
@@ -25,7 +28,7 @@ from mimo.sttc.link import frame_bits, trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.sttc.trellis import build_trellis, phasors
 
-FRAMES, SWEEP = 1000, tuple(range(0, 25, 2))
+FRAMES, TURNS, SWEEP = 1000, 20, tuple(range(0, 25, 2))
 CASES = [
     ("tarokh-4", trellis_link()),
     ("tarokh-16", trellis_link()),
@@ -44,8 +47,8 @@ def complex_normal(rng, *shape):
     return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
 
 
-def run_gnuradio(python, code, h, received):
-    """Return GNU Radio's bits, its best time and its version."""
+def race(python, code, h, received, ours):
+    """Return GNU Radio's bits and version, and the best times of it and of each of `ours`."""
     trellis = build_trellis(code)
     outputs, labels = np.unique(trellis.output.reshape(-1, code.tx), axis=0, return_inverse=True)
     with tempfile.TemporaryDirectory() as folder:
@@ -56,14 +59,17 @@ def run_gnuradio(python, code, h, received):
             labels=labels.ravel(),
             points=phasors(code)[outputs] @ h.T,
             received=received,
-            repeats=5,
         )
-        peer = Path(__file__).with_name("sttc_gnuradio.py")
-        subprocess.run([python, peer, problem, answer], check=True)
+        command = [python, Path(__file__).with_name("sttc_gnuradio.py"), problem, answer]
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as peer:
+            turns = []
+            for _ in range(TURNS):
+                print(file=peer.stdin, flush=True)
+                turns.append([float(peer.stdout.readline()), *map(best_time, ours)])
         with np.load(answer) as result:
-            symbols, seconds, version = (result[key] for key in ("symbols", "seconds", "version"))
+            symbols, version = result["symbols"], result["version"]
     bits = symbols[:, : -code.tail, None] >> np.arange(code.bits_per_symbol)[::-1] & 1
-    return bits.reshape(len(bits), -1), seconds.min(), version
+    return bits.reshape(len(bits), -1), version, np.min(turns, axis=0)
 
 
 def require_same_decisions(code, h, received, ours, theirs):
@@ -78,8 +84,7 @@ def require_same_decisions(code, h, received, ours, theirs):
 
 
 def best_time(work):
-    work()
-    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=15))
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
 
 
 def measure(python, name, link):
@@ -90,11 +95,10 @@ def measure(python, name, link):
     scale = 10 ** (-np.resize(SWEEP, frames) / 20)[:, None, None]
     received = (signal + scale * complex_normal(rng, *signal.shape)).astype(np.complex64)
 
-    bits, seconds, version = run_gnuradio(python, code, h, received)
+    ours = [partial(count_errors, [code], link, snr_db, range(FRAMES)) for snr_db in (SWEEP, [14])]
+    bits, version, seconds = race(python, code, h, received, ours)
     ties = require_same_decisions(code, h, received, decode(code, received, h), bits)
-    theirs = frames / seconds
-    sweep = FRAMES * 13 / best_time(lambda: count_errors([code], link, SWEEP, range(FRAMES)))
-    single = FRAMES / best_time(lambda: count_errors([code], link, [14], range(FRAMES)))
+    theirs, sweep, single = np.array([frames, FRAMES * len(SWEEP), FRAMES]) / seconds
     print(
         f"| `{name}` | {code.tx}x{link.rx} {link.fading} | {theirs:,.0f} "
         f"| {sweep:,.0f} | {sweep / theirs:.0f} | {single:,.0f} | {single / theirs:.1f} "

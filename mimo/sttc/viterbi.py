@@ -6,6 +6,9 @@ a metric: ambiguous paths tie exactly, and the tie always goes to the same one.
 
 The antennas are split in two halves, Hx = H_a x_a + H_b x_b. A half has few distinct values even
 when x has thousands, so their tables stay in cache, and fast fading can afford to refill them.
+
+Reading and writing those tables is most of the cost. So each half is faded together with its
+negative, two antennas at a time, and labels are measured two at a time.
 """
 
 from functools import lru_cache
@@ -38,10 +41,17 @@ Indices = NDArray[np.uint32]
 _RENORMALISE_EVERY = 32  # Steps. Path metrics grow, and float32 would stop resolving them.
 
 
-class _Tables(NamedTuple):
-    halves: Floats  # What each half sends, first halves first: shape (tx, halves, 2).
-    firsts: int  # How many first halves there are.
+class Labels(NamedTuple):
+    """What the branches send, arranged by halves. Half 2k + 1 is the negative of half 2k."""
+
+    halves: Floats  # What antennas i and i + 1 send in half 2k, at [i, k]: shape (tx, pairs, 4).
+    firsts: int  # How many of those pairs are first halves. They come first.
     twins: Indices  # Labels 2k and 2k + 1 share a first half. Row k has it, then their second ones.
+
+
+class _Tables(NamedTuple):
+    labels: Labels
+    of_branch: NDArray[np.intp]  # Each branch's label, shape (states, psk).
     branches: Indices  # (previous state, label): (data or tail, states, psk, 2), flattened.
     memories: tuple[int, ...]  # Of each input bit, least significant first.
 
@@ -66,55 +76,54 @@ def viterbi(
     """
     steps = length + code.tail
     decided = np.empty((len(scale), words_of(steps), WIDTH), np.int32)
-    _viterbi(*decoder_tables(code), length, steps, signal, noise, scale, channel, decided)
+    labels, _, branches, memories = decoder_tables(code)
+    _viterbi(*labels, branches, memories, length, steps, signal, noise, scale, channel, decided)
     return decided
 
 
-def branch_labels(code: Code) -> tuple[NDArray[np.intp], list[tuple[int, ...]]]:
-    """Return each branch's label, shape (states, psk), and what each label sends.
-
-    Labels come in twins that share a first half. An odd one out is its own twin.
-    """
-    outputs = list(map(tuple, build_trellis(code).output.reshape(-1, code.tx).tolist()))
+def _labels(code: Code) -> tuple[Labels, NDArray[np.intp]]:
+    """Return the labels, and that of each branch. One that lacks a twin is listed twice."""
+    outputs, split = build_trellis(code).output.reshape(-1, code.tx).tolist(), code.tx // 2
     sent: list[tuple[int, ...]] = []
-    for _, sharing in groupby(sorted(set(outputs)), lambda output: output[: code.tx // 2]):
+    for _, sharing in groupby(sorted(set(map(tuple, outputs))), lambda output: output[:split]):
         sent += sharing
         sent += sent[-1:] * (len(sent) % 2)
-    labels = {output: label for label, output in enumerate(sent)}
-    return np.array([labels[output] for output in outputs]).reshape(-1, code.psk), sent
+    label = {output: number for number, output in enumerate(sent)}
+
+    pairs: dict[tuple[int, ...], int] = {}
+
+    def half(output: tuple[int, ...], start: int, stop: int) -> int:
+        is_negative = int(2 * output[start] >= code.psk)
+        own = ((index + is_negative * code.psk // 2) % code.psk for index in output[start:stop])
+        key = (*[code.psk] * start, *own, *[code.psk] * (code.tx + 1 - stop))  # psk is silence.
+        return 2 * pairs.setdefault(key, len(pairs)) + is_negative
+
+    first = [half(output, 0, split) for output in sent[::2]]
+    firsts, second = len(pairs), [half(output, split, code.tx) for output in sent]
+    x = np.append(phasors(code), 0).astype(np.complex64)[np.array(list(pairs)).T]
+    halves = np.ascontiguousarray(np.stack([x[:-1], x[1:]], axis=-1)).view(np.float32)
+    twins = np.array([first, second[::2], second[1::2]], np.uint32).T.ravel()
+    return Labels(halves, firsts, twins), np.array([label[tuple(each)] for each in outputs])
 
 
 @lru_cache(maxsize=1024)
 def decoder_tables(code: Code) -> _Tables:
-    """Arrange the trellis by the branches into each state, and their outputs by halves."""
-    trellis, split = build_trellis(code), code.tx // 2
-    labels, sent = branch_labels(code)
-    firsts, first = np.unique([output[:split] for output in sent], axis=0, return_inverse=True)
-    seconds, second = np.unique([output[split:] for output in sent], axis=0, return_inverse=True)
-    indices = np.zeros((len(firsts) + len(seconds), code.tx), int)
-    indices[: len(firsts), :split], indices[len(firsts) :, split:] = firsts, seconds
-    twins = np.column_stack([first[::2], len(firsts) + second.reshape(-1, 2)])
+    """Arrange the trellis by the branches into each state."""
+    labels, label = _labels(code)
 
     # A branch into a state is named by its choice: the bits that fall out of the registers.
-    state, symbol = np.divmod(np.arange(labels.size), code.psk)
+    state, symbol = np.divmod(np.arange(len(label)), code.psk)
     choice, offset = 0 * state, 0
     for bit, memory in enumerate(reversed(code.memories)):
         choice |= ((state >> offset if memory else symbol >> bit) & 1) << bit
         offset += memory
     branches = np.empty((2, code.states, code.psk, 2), np.uint32)
-    into = trellis.next_state.ravel()
+    into, spare = build_trellis(code).next_state.ravel(), len(labels.twins) // 3 * 2
     branches[:, into, choice, 0] = state
     # Ending in state zero does not force a bit with a short memory to be zero all through the
     # tail. So there, branches with any other input get a spare label that is infinitely far.
-    branches[:, into, choice, 1] = labels.ravel(), np.where(symbol == 0, labels.ravel(), len(sent))
-
-    return _Tables(
-        np.ascontiguousarray(phasors(code)[indices.T], np.complex64)[..., None].view(np.float32),
-        len(firsts),
-        twins.astype(np.uint32).ravel(),
-        branches.ravel(),
-        code.memories[::-1],
-    )
+    branches[:, into, choice, 1] = label, np.where(symbol == 0, label, spare)
+    return _Tables(labels, label.reshape(-1, code.psk), branches.ravel(), code.memories[::-1])
 
 
 @kernel
@@ -159,7 +168,7 @@ def _viterbi(
 def working_tables(halves: Floats, labels: int, channel: Floats) -> tuple[Floats, Floats]:
     """Return room for the faded halves, and for the labels' metrics."""
     tables = channel.shape[2] if channel.shape[1] == 1 else 1
-    return scratch((tables, 2 * halves.shape[1]), np.float32), scratch((labels,), np.float32)
+    return scratch((tables, 4 * halves.shape[1]), np.float32), scratch((labels,), np.float32)
 
 
 @kernel(inline="always")
@@ -171,17 +180,23 @@ def fade_halves(
     A constant channel keeps a table for each antenna. A changing one refills a single table.
     """
     tx, count, table = halves.shape[0], halves.shape[1], r if channel.shape[1] == 1 else 0
-    for i in range(tx if step < channel.shape[1] else 0):
-        h_real = load(channel, (group, step, r, i, 0))
-        h_imag = load(channel, (group, step, r, i, 1))
-        first, last = (0, firsts) if i < tx // 2 else (firsts, count)
-        for half in range(first, last):
-            real, imag = splat(0.0), splat(0.0)
+    i = 0 if step < channel.shape[1] else tx
+    while i < tx:  # Two antennas at a time.
+        is_first, j = i < tx // 2, min(i + 1, tx - 1)
+        a, b = load(channel, (group, step, r, i, 0)), load(channel, (group, step, r, i, 1))
+        c, d = load(channel, (group, step, r, j, 0)), load(channel, (group, step, r, j, 1))
+        for pair in range(0 if is_first else firsts, firsts if is_first else count):
+            real, imag, k = splat(0.0), splat(0.0), np.uint64(pair)
             if i != 0 and i != tx // 2:
-                real, imag = load(faded, (table, 2 * half)), load(faded, (table, 2 * half + 1))
-            x_real, x_imag = halves[i, np.uint64(half), 0], halves[i, np.uint64(half), 1]
-            store(faded, (table, 2 * half), real + h_real * x_real - h_imag * x_imag)
-            store(faded, (table, 2 * half + 1), imag + h_real * x_imag + h_imag * x_real)
+                real, imag = load(faded, (table, 4 * pair)), load(faded, (table, 4 * pair + 1))
+            p, q, u, v = halves[i, k, 0], halves[i, k, 1], halves[i, k, 2], halves[i, k, 3]
+            real = real + a * p - b * q + c * u - d * v
+            imag = imag + a * q + b * p + c * v + d * u
+            store(faded, (table, 4 * pair), real)
+            store(faded, (table, 4 * pair + 1), imag)
+            store(faded, (table, 4 * pair + 2), 0.0 - real)
+            store(faded, (table, 4 * pair + 3), 0.0 - imag)
+        i = min(i + 2, tx // 2) if is_first else i + 2
     return table
 
 

@@ -41,7 +41,6 @@ from mimo.sttc.frames import Draws, Frames
 from mimo.sttc.trellis import build_trellis, phasors
 from mimo.sttc.viterbi import (
     add_distances,
-    branch_labels,
     decoder_tables,
     fade_halves,
     working_tables,
@@ -93,7 +92,7 @@ def _pass(
         channel, order = identity_channel(code, groups), draws.link.rx
         signal = transmit(code, frames.symbols, channel, frames.steps)
     uniforms = draws.stream("event", frames.steps + 2 if moves else 1).words()
-    tables, trellis = decoder_tables(code)[:3], _trellis_tables(code)
+    tables, trellis = decoder_tables(code).labels, _trellis_tables(code)
     scratch = (
         allocate(frames.steps, int(trellis[1].max()) + 1),
         allocate(frames.steps + 1, code.states, dtype=np.float64),
@@ -116,7 +115,7 @@ def _pass(
 def _trellis_tables(code: Code) -> tuple[Any, ...]:
     """Return each branch's next state, its label as the decoder numbers it, and its signal."""
     trellis = build_trellis(code)
-    return trellis.next_state, branch_labels(code)[0], phasors(code)[trellis.output]
+    return trellis.next_state, decoder_tables(code).of_branch, phasors(code)[trellis.output]
 
 
 @kernel
