@@ -28,7 +28,7 @@ from mimo.sttc.link import frame_bits, trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.sttc.trellis import build_trellis, phasors
 
-FRAMES, TURNS, SWEEP = 1000, 20, tuple(range(0, 25, 2))
+FRAMES, TURNS, SWEEP = 1000, 12, tuple(range(0, 25, 2))
 CASES = [
     ("tarokh-4", trellis_link()),
     ("tarokh-16", trellis_link()),
@@ -39,6 +39,9 @@ CASES = [
     ("chen-trace-16-4tx", trellis_link()),
     ("chen-trace-16-4tx", trellis_link(rx=4)),
     ("tarokh-4", trellis_link(fading="fast")),
+    ("tarokh-4", trellis_link(rx=2, fading="fast")),
+    ("tarokh-4", trellis_link(rx=4, fading="fast")),
+    ("chen-trace-16-4tx", trellis_link(fading="fast")),
     ("chen-trace-16-4tx", trellis_link(rx=4, fading="fast")),
 ]
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, groups_of
-from mimo.stats.generator import fill, fill_normal
+from mimo.stats.generator import fill, fill_normal, fill_triangular
 
 
 class BlockStream:
@@ -84,6 +84,12 @@ class FrameStream:
         from scipy.special import gammaincinv
 
         return np.asarray(gammaincinv(orders[:, None, None, None], self.uniform(len(orders))))
+
+    def triangular(self, height: int, width: int) -> Floats:
+        """Draw the nonzero rows of R, where QR is a matrix of CN(0, 1), laid out for kernels."""
+        values = allocate(groups_of(len(self._trials)), self._uses, min(height, width), width, 2)
+        fill_triangular(self._fresh_key(), self._trials.start, height, values)
+        return values
 
     def _fresh_key(self) -> NDArray[np.uint64]:
         key, self._key = self._key, self._key.take((3, 0, 1, 2)) + np.uint64(1)

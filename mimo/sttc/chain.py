@@ -18,7 +18,7 @@ from mimo.stats.draws import Purpose
 from mimo.sttc.code import Code
 from mimo.sttc.families import family_of
 from mimo.sttc.frames import Draws, Frames, batches
-from mimo.sttc.link import AnyCode
+from mimo.sttc.link import AnyCode, counts_on_factor
 
 _SETTLES_FROM_DB = -30  # Far below, float32 loses the signal in the noise: right may be luck.
 
@@ -62,7 +62,8 @@ def count_by_group(
     """
     codes = list(grids)
     counts = [np.zeros((len(grids[code]), 3, groups), np.int64) for code in codes]
-    for draws, sharing, _ in batches(codes, link, trials, seed, purpose):
+    drawn = batches(codes, link, trials, seed, purpose, is_triangular=counts_on_factor(link))
+    for draws, sharing, _ in drawn:
         for position in sharing:
             code = codes[position]
             errors = family_of(code).sweep(code, draws, grids[code])

@@ -30,7 +30,12 @@ def batch_size(link: Link, code: AnyCode) -> int:
 
 @dataclass(frozen=True)
 class Draws:
-    """A batch's random words, channel and unit noise, in lanes, long enough for every code."""
+    """A batch's random words, channel and unit noise, in lanes, long enough for every code.
+
+    Attributes:
+        is_triangular: Whether `channel` holds R of H = QR, and `noise` Q'n. A receiver with the
+            true H decides alike on those, and they have at most tx rows.
+    """
 
     link: Link
     trials: range
@@ -38,6 +43,7 @@ class Draws:
     words: Words
     channel: Floats
     noise: Floats
+    is_triangular: bool = False
 
     @cached_property
     def power(self) -> NDArray[np.float64]:
@@ -65,7 +71,13 @@ class Draws:
 
 
 def batches(
-    codes: Sequence[AnyCode], link: Link, trials: range, seed: int, purpose: Purpose
+    codes: Sequence[AnyCode],
+    link: Link,
+    trials: range,
+    seed: int,
+    purpose: Purpose,
+    *,
+    is_triangular: bool = False,
 ) -> Iterator[tuple[Draws, list[int], slice]]:
     """Yield draws, the positions of the codes that share them, and their place in `trials`."""
     for code in codes:
@@ -76,22 +88,27 @@ def batches(
         size = min(batch_size(link, codes[position]) for position in sharing)
         sized = replace(link, tx=tx)
         fade = frame_sampler(sized, steps)
+        address = f"sttc {tx}x{link.rx} {link.fading}"  # Codes of one size share their streams.
         for start in range(0, len(trials), size):
-            place = slice(start, start + size)
-            stream = partial(_stream, sized, trials[place], seed, purpose)
+            part = trials[place := slice(start, start + size)]
+            stream = partial(_stream, address, part, seed, purpose)
             words = stream("bits").words(words_of(steps))[:, 0]
-            channel = fade(partial(stream, "channel"))
-            noise = stream("noise", steps).normal(link.rx, 2, deviation=math.sqrt(0.5))
-            draws = Draws(sized, trials[place], stream, words, channel, in_lanes(noise))
+            if is_triangular:
+                channel = stream("factor", link.distinct_channels(steps)).triangular(link.rx, tx)
+            else:
+                channel = fade(partial(stream, "channel"))
+            noise = stream("noise", steps).normal(channel.shape[2], 2, deviation=math.sqrt(0.5))
+            draws = Draws(sized, part, stream, words, channel, in_lanes(noise), is_triangular)
             yield draws, sharing, place
 
 
+_key = lru_cache(maxsize=64)(block_key)
+
+
 def _stream(
-    link: Link, trials: range, seed: int, purpose: Purpose, name: str, uses: int = 1
+    address: str, trials: range, seed: int, purpose: Purpose, name: str, uses: int = 1
 ) -> FrameStream:
-    """Codes with equally many antennas share their streams."""
-    address = f"sttc {link.tx}x{link.rx} {link.fading}"
-    return FrameStream(block_key(seed, address, purpose, stream=name), trials, uses)
+    return FrameStream(_key(seed, address, purpose, 0, name), trials, uses)
 
 
 class Frames:
@@ -110,6 +127,7 @@ class Frames:
         mask = _data_mask(code.psk, self.length, self.steps)
         self.symbols = np.bitwise_and(draws.words[:, : len(mask)], mask, order="C")
         self.channel, self.noise = draws.channel, draws.noise
+        self._is_triangular = draws.is_triangular
         self.signal = transmit(code, self.symbols, self.channel, self.steps)
 
     def decode(self, scale: float | NDArray[np.float64], estimate: Floats | None = None) -> Words:
@@ -120,7 +138,8 @@ class Frames:
         sigma = np.zeros((groups_of(len(self.index)), WIDTH), np.float32)
         sigma.ravel()[: len(self.index)] = scale
         channel = self.channel if estimate is None else estimate
-        return viterbi(self.code, self.length, self.signal, self.noise, sigma, channel)
+        frames = self.signal, self.noise, sigma, channel
+        return viterbi(self.code, self.length, *frames, is_triangular=self._is_triangular)
 
     def bit_errors(self, decided: Words) -> Words:
         """Count each frame's wrong bits."""

@@ -78,6 +78,11 @@ def why_counted(link: Link) -> str | None:
     return "the entries of H are not independent and Rayleigh"
 
 
+def counts_on_factor(link: Link) -> bool:
+    """Whether counting draws each H as its triangular factor, which pays under fast fading."""
+    return link.has_independent_rayleigh_uses and link.rx > 1
+
+
 def require_estimator(link: Link) -> None:
     """Refuse the rare-event estimator on a link for which it was not derived."""
     if cause := why_counted(link):

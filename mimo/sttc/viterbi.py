@@ -57,7 +57,14 @@ class _Tables(NamedTuple):
 
 
 def viterbi(
-    code: Code, length: int, signal: Floats, noise: Floats, scale: Floats, channel: Floats
+    code: Code,
+    length: int,
+    signal: Floats,
+    noise: Floats,
+    scale: Floats,
+    channel: Floats,
+    *,
+    is_triangular: bool = False,
 ) -> Words:
     """Find the input whose path, from and to state zero, is nearest to signal + scale * noise.
 
@@ -70,6 +77,7 @@ def viterbi(
         noise: Likewise.
         scale: Shape (groups, WIDTH). Its length decides how many groups are decoded.
         channel: Shape (groups, 1 or at least length + tail, rx, tx, 2, WIDTH).
+        is_triangular: Whether H is zero below its diagonal, which saves work.
 
     Returns:
         Packed symbols, tail included, shape (groups, words, WIDTH).
@@ -77,7 +85,9 @@ def viterbi(
     steps = length + code.tail
     decided = np.empty((len(scale), words_of(steps), WIDTH), np.int32)
     labels, _, branches, memories = decoder_tables(code)
-    _viterbi(*labels, branches, memories, length, steps, signal, noise, scale, channel, decided)
+    lower = code.tx // 2 if is_triangular and code.tx > 1 else channel.shape[2]
+    frames = signal, noise, scale, channel
+    _viterbi(*labels, branches, memories, length, steps, lower, *frames, decided)
     return decided
 
 
@@ -135,17 +145,20 @@ def _viterbi(
     memories: tuple[int, ...],
     length: int,
     steps: int,
+    lower: int,
     signal: Floats,
     noise: Floats,
     scale: Floats,
     channel: Floats,
     decided: Words,
 ) -> None:
+    """Decode. Rows of H from `lower` on are zero in the first half, so only the second matters."""
     states, labels, field = 1 << sum(memories), len(twins) // 3 * 2, 1 << len(memories) - 1
     faded, metrics = working_tables(halves, labels + 1, channel)
     paths = scratch((2, states), np.float32)  # Before and after a step, in turn.
     # A choice takes a field of 1, 2 or 4 bits, so that none straddles two words.
     choices = scratch((steps, (states * field + 31) // 32), np.int32)
+    below = scratch((2 * halves.shape[1],), np.float32)  # The lower rows' metric of each half.
     store(metrics, labels, np.inf)
 
     for group in range(decided.shape[0]):
@@ -156,8 +169,20 @@ def _viterbi(
                 sigma, real, imag = load(scale, group), (group, step, r, 0), (group, step, r, 1)
                 y_real = load(signal, real) + sigma * load(noise, real)
                 y_imag = load(signal, imag) + sigma * load(noise, imag)
-                table = fade_halves(halves, firsts, channel, group, step, r, faded)
-                add_distances(y_real, y_imag, r, faded, table, twins, metrics)
+                first = 0 if r < lower else halves.shape[0] // 2
+                table = fade_halves(halves, firsts, channel, (group, step, r, first), faded)
+                if r < lower:
+                    add_distances(y_real, y_imag, r, faded, table, twins, metrics)
+                else:
+                    for half in range(2 * firsts, len(below)):
+                        miss_real = y_real - load(faded, (table, 2 * half))
+                        miss_imag = y_imag - load(faded, (table, 2 * half + 1))
+                        miss = miss_real * miss_real + miss_imag * miss_imag
+                        store(below, half, miss + load(below, half) if r > lower else miss)
+            if lower < channel.shape[2]:
+                for label in range(labels):
+                    second = twins[np.uint64(3 * (label >> 1) + 1 + (label & 1))]
+                    store(metrics, label, load(metrics, label) + load(below, second))
             _select(branches, int(step >= length), memories, metrics, step, paths, choices)
             if (step + 1) % _RENORMALISE_EVERY == 0:
                 _renormalise(paths, ~step & 1)
@@ -173,15 +198,16 @@ def working_tables(halves: Floats, labels: int, channel: Floats) -> tuple[Floats
 
 @kernel(inline="always")
 def fade_halves(
-    halves: Floats, firsts: int, channel: Floats, group: int, step: int, r: int, faded: Floats
+    halves: Floats, firsts: int, channel: Floats, place: tuple[int, ...], faded: Floats
 ) -> int:
     """Tabulate what each half contributes at receive antenna r, and say which table holds it.
 
+    `place` is the group, the step, r and the first transmit antenna that matters.
     A constant channel keeps a table for each antenna. A changing one refills a single table.
     """
+    group, step, r, i = place
     tx, count, table = halves.shape[0], halves.shape[1], r if channel.shape[1] == 1 else 0
-    i = 0 if step < channel.shape[1] else tx
-    while i < tx:  # Two antennas at a time.
+    while i < tx and step < channel.shape[1]:  # Two antennas at a time.
         is_first, j = i < tx // 2, min(i + 1, tx - 1)
         a, b = load(channel, (group, step, r, i, 0)), load(channel, (group, step, r, i, 1))
         c, d = load(channel, (group, step, r, j, 0)), load(channel, (group, step, r, j, 1))

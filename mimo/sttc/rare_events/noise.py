@@ -147,7 +147,7 @@ def _weigh_branches(
             own += real * real + imag * imag
             real += load(signal, (group, step, r, 0))
             imag += load(signal, (group, step, r, 1))
-            table = fade_halves(halves, firsts, channel, group, step, r, faded)
+            table = fade_halves(halves, firsts, channel, (group, step, r, 0), faded)
             add_distances(real, imag, r, faded, table, twins, metrics)
         for label in range(len(metrics)):
             excess = (load(metrics, label) - own) * snr * (0.5 if is_likelihood else 0.25)

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Unpack
+from typing import Literal, Unpack
 
 from mimo.batch.job import Point, Row
 from mimo.errors import SpecError
@@ -21,6 +21,7 @@ from mimo.stats.weighted import WEIGHT_SUMS, weighted_rates
 from mimo.sttc.code import Code
 from mimo.sttc.link import (
     AnyCode,
+    counts_on_factor,
     describe_link,
     frame_bits,
     link_columns,
@@ -46,6 +47,7 @@ from mimo.tables.sttc import STTC, STTC_FADE
 
 ALGORITHM_VERSION = 1  # Part of every curve_id: raise it when a frame's result changes.
 ESTIMATOR_VERSION = 2  # The same for the rare-event estimator alone.
+FACTOR_VERSION = 1  # The same for counts on H's triangular factor.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +55,15 @@ class CodeJob(CurveJob[AnyCode]):
     """The curves of trellis codes and block codes."""
 
     block = 32  # One group of lanes.
-    version: ClassVar[tuple[int, ...]] = (ALGORITHM_VERSION,)
 
     def __post_init__(self) -> None:
         for code in self.subjects.values():
             require_fit(self.link, code)
+
+    @property
+    @abstractmethod
+    def version(self) -> tuple[int, ...]:
+        """The versions of the algorithms that give this link's results."""
 
     def curve_id(self, subject: AnyCode) -> str:
         code = (subject.generator, subject.psk) if isinstance(subject, Code) else subject.key
@@ -91,6 +97,10 @@ class CountJob(CodeJob):
 
     table = STTC
 
+    @property
+    def version(self) -> tuple[int, ...]:
+        return ALGORITHM_VERSION, *[FACTOR_VERSION] * counts_on_factor(self.link)
+
     def sums(
         self, codes: Sequence[AnyCode], snr_db: Sequence[float], trials: range
     ) -> Iterator[list[Row]]:
@@ -107,7 +117,10 @@ class FadeJob(CodeJob):
     """Estimates rare errors, by importance sampling and conditional Monte Carlo."""
 
     table = STTC_FADE
-    version = ALGORITHM_VERSION, ESTIMATOR_VERSION
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return ALGORITHM_VERSION, ESTIMATOR_VERSION
 
     def __post_init__(self) -> None:
         super().__post_init__()
