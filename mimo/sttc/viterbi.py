@@ -8,7 +8,7 @@ The antennas are split in two halves, Hx = H_a x_a + H_b x_b. A half has few dis
 when x has thousands, so their tables stay in cache, and fast fading can afford to refill them.
 
 Reading and writing those tables is most of the cost. So each half is faded together with its
-negative, two antennas at a time, and labels are measured two at a time.
+negative, two antennas at a time, and labels that share halves are measured together.
 """
 
 from functools import lru_cache
@@ -46,7 +46,10 @@ class Labels(NamedTuple):
 
     halves: Floats  # What antennas i and i + 1 send in half 2k, at [i, k]: shape (tx, pairs, 4).
     firsts: int  # How many of those pairs are first halves. They come first.
-    twins: Indices  # Labels 2k and 2k + 1 share a first half. Row k has it, then their second ones.
+    parts: Indices  # Each label's first half, then its second.
+    # The first 4 * quads labels come in fours: a + b, a - b, -a + b, -a - b. The others come in
+    # twos that share a first half.
+    quads: int
 
 
 class _Tables(NamedTuple):
@@ -92,28 +95,35 @@ def viterbi(
 
 
 def _labels(code: Code) -> tuple[Labels, NDArray[np.intp]]:
-    """Return the labels, and that of each branch. One that lacks a twin is listed twice."""
+    """Return the labels, and that of each branch. One that lacks a partner is listed twice."""
     outputs, split = build_trellis(code).output.reshape(-1, code.tx).tolist(), code.tx // 2
-    sent: list[tuple[int, ...]] = []
-    for _, sharing in groupby(sorted(set(map(tuple, outputs))), lambda output: output[:split]):
-        sent += sharing
-        sent += sent[-1:] * (len(sent) % 2)
-    label = {output: number for number, output in enumerate(sent)}
-
     pairs: dict[tuple[int, ...], int] = {}
 
-    def half(output: tuple[int, ...], start: int, stop: int) -> int:
+    def half(output: list[int], start: int, stop: int) -> int:
         is_negative = int(2 * output[start] >= code.psk)
         own = ((index + is_negative * code.psk // 2) % code.psk for index in output[start:stop])
         key = (*[code.psk] * start, *own, *[code.psk] * (code.tx + 1 - stop))  # psk is silence.
         return 2 * pairs.setdefault(key, len(pairs)) + is_negative
 
-    first = [half(output, 0, split) for output in sent[::2]]
-    firsts, second = len(pairs), [half(output, split, code.tx) for output in sent]
+    first = [half(output, 0, split) for output in outputs]
+    firsts, second = len(pairs), [half(output, split, code.tx) for output in outputs]
+    sent = list(zip(first, second, strict=True))
+    fours = groupby(sorted(set(sent), key=lambda ab: (*_unsigned(ab), ab)), _unsigned)
+    listed = [ab for _, group in fours if len(four := list(group)) == 4 for ab in four]
+    quads = len(listed) // 4
+    for _, sharing in groupby(sorted(set(sent) - set(listed)), lambda ab: ab[0]):
+        listed += sharing
+        listed += listed[-1:] * (len(listed) % 2)
+    label = {ab: number for number, ab in enumerate(listed)}
+
     x = np.append(phasors(code), 0).astype(np.complex64)[np.array(list(pairs)).T]
     halves = np.ascontiguousarray(np.stack([x[:-1], x[1:]], axis=-1)).view(np.float32)
-    twins = np.array([first, second[::2], second[1::2]], np.uint32).T.ravel()
-    return Labels(halves, firsts, twins), np.array([label[tuple(each)] for each in outputs])
+    labels = Labels(halves, firsts, np.array(listed, np.uint32).ravel(), quads)
+    return labels, np.array([label[ab] for ab in sent])
+
+
+def _unsigned(halves: tuple[int, int]) -> tuple[int, int]:
+    return halves[0] // 2, halves[1] // 2
 
 
 @lru_cache(maxsize=1024)
@@ -128,7 +138,7 @@ def decoder_tables(code: Code) -> _Tables:
         choice |= ((state >> offset if memory else symbol >> bit) & 1) << bit
         offset += memory
     branches = np.empty((2, code.states, code.psk, 2), np.uint32)
-    into, spare = build_trellis(code).next_state.ravel(), len(labels.twins) // 3 * 2
+    into, spare = build_trellis(code).next_state.ravel(), len(labels.parts) // 2
     branches[:, into, choice, 0] = state
     # Ending in state zero does not force a bit with a short memory to be zero all through the
     # tail. So there, branches with any other input get a spare label that is infinitely far.
@@ -140,7 +150,8 @@ def decoder_tables(code: Code) -> _Tables:
 def _viterbi(
     halves: Floats,
     firsts: int,
-    twins: Indices,
+    parts: Indices,
+    quads: int,
     branches: Indices,
     memories: tuple[int, ...],
     length: int,
@@ -153,7 +164,7 @@ def _viterbi(
     decided: Words,
 ) -> None:
     """Decode. Rows of H from `lower` on are zero in the first half, so only the second matters."""
-    states, labels, field = 1 << sum(memories), len(twins) // 3 * 2, 1 << len(memories) - 1
+    states, labels, field = 1 << sum(memories), len(parts) // 2, 1 << len(memories) - 1
     faded, metrics = working_tables(halves, labels + 1, channel)
     paths = scratch((2, states), np.float32)  # Before and after a step, in turn.
     # A choice takes a field of 1, 2 or 4 bits, so that none straddles two words.
@@ -172,16 +183,15 @@ def _viterbi(
                 first = 0 if r < lower else halves.shape[0] // 2
                 table = fade_halves(halves, firsts, channel, (group, step, r, first), faded)
                 if r < lower:
-                    add_distances(y_real, y_imag, r, faded, table, twins, metrics)
+                    add_distances(y_real, y_imag, r, faded, table, parts, quads, metrics)
                 else:
                     for half in range(2 * firsts, len(below)):
                         miss_real = y_real - load(faded, (table, 2 * half))
                         miss_imag = y_imag - load(faded, (table, 2 * half + 1))
-                        miss = miss_real * miss_real + miss_imag * miss_imag
-                        store(below, half, miss + load(below, half) if r > lower else miss)
+                        _add_square(miss_real, miss_imag, r - lower, below, half)
             if lower < channel.shape[2]:
                 for label in range(labels):
-                    second = twins[np.uint64(3 * (label >> 1) + 1 + (label & 1))]
+                    second = parts[np.uint64(2 * label + 1)]
                     store(metrics, label, load(metrics, label) + load(below, second))
             _select(branches, int(step >= length), memories, metrics, step, paths, choices)
             if (step + 1) % _RENORMALISE_EVERY == 0:
@@ -228,19 +238,41 @@ def fade_halves(
 
 @kernel(inline="always")
 def add_distances(
-    y_real: Lanes, y_imag: Lanes, r: int, faded: Floats, table: int, twins: Indices, metrics: Floats
+    y_real: Lanes,
+    y_imag: Lanes,
+    r: int,
+    faded: Floats,
+    table: int,
+    parts: Indices,
+    quads: int,
+    metrics: Floats,
 ) -> None:
     """Add receive antenna r's share to each label's metric. The first antenna starts the sum."""
-    for twin in range(len(twins) // 3):
-        first = twins[np.uint64(3 * twin)]
-        rest_real = y_real - load(faded, (table, 2 * first))
-        rest_imag = y_imag - load(faded, (table, 2 * first + 1))
+    for quad in range(quads):
+        a, b = parts[np.uint64(8 * quad)], parts[np.uint64(8 * quad + 1)]
+        a_real, a_imag = load(faded, (table, 2 * a)), load(faded, (table, 2 * a + 1))
+        b_real, b_imag = load(faded, (table, 2 * b)), load(faded, (table, 2 * b + 1))
+        for k in range(4):
+            real = y_real + a_real if k & 2 else y_real - a_real
+            imag = y_imag + a_imag if k & 2 else y_imag - a_imag
+            real, imag = (real + b_real, imag + b_imag) if k & 1 else (real - b_real, imag - b_imag)
+            _add_square(real, imag, r, metrics, 4 * quad + k)
+    for pair in range(2 * quads, len(parts) // 4):
+        a = parts[np.uint64(4 * pair)]
+        rest_real = y_real - load(faded, (table, 2 * a))
+        rest_imag = y_imag - load(faded, (table, 2 * a + 1))
         for k in range(2):
-            second, label = twins[np.uint64(3 * twin + 1 + k)], 2 * twin + k
-            real = rest_real - load(faded, (table, 2 * second))
-            imag = rest_imag - load(faded, (table, 2 * second + 1))
-            metric = real * real + imag * imag
-            store(metrics, label, metric + load(metrics, label) if r else metric)
+            b = parts[np.uint64(4 * pair + 2 * k + 1)]
+            real = rest_real - load(faded, (table, 2 * b))
+            imag = rest_imag - load(faded, (table, 2 * b + 1))
+            _add_square(real, imag, r, metrics, 2 * pair + k)
+
+
+@kernel(inline="always")
+def _add_square(real: Lanes, imag: Lanes, terms: int, sums: Floats, row: int) -> None:
+    """Add a squared magnitude to a sum that has `terms` so far."""
+    square = real * real + imag * imag
+    store(sums, row, square + load(sums, row) if terms else square)
 
 
 @kernel(inline="always")

@@ -134,7 +134,7 @@ def _weigh_branches(
 
     With `order`, the bound is averaged over that many Rayleigh-fading antennas.
     """
-    (halves, firsts, twins), snr = tables, load(levels, group)
+    (halves, firsts, parts, quads), snr = tables, load(levels, group)
     faded, metrics = working_tables(halves, weights.shape[1], channel)
     sigma = 1 / sqrt(snr)
     for step in range(len(weights)):
@@ -148,7 +148,7 @@ def _weigh_branches(
             real += load(signal, (group, step, r, 0))
             imag += load(signal, (group, step, r, 1))
             table = fade_halves(halves, firsts, channel, (group, step, r, 0), faded)
-            add_distances(real, imag, r, faded, table, twins, metrics)
+            add_distances(real, imag, r, faded, table, parts, quads, metrics)
         for label in range(len(metrics)):
             excess = (load(metrics, label) - own) * snr * (0.5 if is_likelihood else 0.25)
             if order:
