@@ -10,7 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.kernels.jit import kernel
-from mimo.kernels.lanes import WIDTH, Floats, Words, allocate, load, splat, store, where
+from mimo.kernels.lanes import (
+    WIDTH,
+    Floats,
+    Words,
+    allocate,
+    bits_of,
+    from_bits,
+    load,
+    splat,
+    store,
+    where,
+)
 from mimo.kernels.scratch import scratch
 from mimo.sttc.code import Code
 from mimo.sttc.trellis import phasors
@@ -34,7 +45,9 @@ def unpack(words: Words) -> NDArray[np.uint8]:
     return np.stack([pairs & 15, pairs >> 4], axis=-1).reshape(len(words), 8 * words.shape[1])
 
 
-def transmit(code: Code, symbols: Words, channel: Floats, steps: int) -> Floats:
+def transmit(
+    code: Code, symbols: Words, channel: Floats, steps: int, *, is_triangular: bool = False
+) -> Floats:
     """Return Hx, the signal that arrives before noise.
 
     Args:
@@ -42,12 +55,13 @@ def transmit(code: Code, symbols: Words, channel: Floats, steps: int) -> Floats:
         symbols: Packed input symbols, tail included, shape (groups, words, WIDTH).
         channel: Shape (groups, 1 or at least `steps`, rx, tx, 2, WIDTH).
         steps: Symbols in a frame, tail included.
+        is_triangular: Whether H is zero below its diagonal, which saves work.
 
     Returns:
         Shape (groups, steps, rx, 2, WIDTH).
     """
     signal = allocate(len(symbols), steps, channel.shape[2], 2)
-    _transmit(code.bits_per_symbol, *encoder_tables(code), symbols, channel, signal)
+    _transmit(code.bits_per_symbol, *encoder_tables(code), is_triangular, symbols, channel, signal)
     return signal
 
 
@@ -77,7 +91,13 @@ def encoder_tables(code: Code) -> tuple[Words, Floats]:
 
 @kernel
 def _transmit(
-    bits: int, taps: Words, constellation: Floats, symbols: Words, channel: Floats, signal: Floats
+    bits: int,
+    taps: Words,
+    constellation: Floats,
+    is_triangular: bool,
+    symbols: Words,
+    channel: Floats,
+    signal: Floats,
 ) -> None:
     groups, steps, rx = signal.shape[0], signal.shape[1], signal.shape[2]
     tx, psk = channel.shape[3], constellation.shape[0]
@@ -92,18 +112,19 @@ def _transmit(
                 indices = (indices + column) & 0x77777777  # No carry into the next antenna.
 
             for i in range(tx):
-                index = (indices >> 4 * i) & (psk - 1)
+                # The top bit of an index negates the point that the others choose.
+                index, sign = (indices >> 4 * i) & (psk // 2 - 1), indices << 32 - bits - 4 * i
                 real, imag = splat(constellation[0, 0]), splat(constellation[0, 1])
-                for point in range(1, psk):
+                for point in range(1, psk // 2):
                     real = where(index == point, constellation[point, 0], real)
                     imag = where(index == point, constellation[point, 1], imag)
-                store(sent, (i, 0), real)
-                store(sent, (i, 1), imag)
+                store(sent, (i, 0), from_bits(bits_of(real) ^ sign & -(2**31)))
+                store(sent, (i, 1), from_bits(bits_of(imag) ^ sign & -(2**31)))
 
             fade = step if channel.shape[1] > 1 else 0
             for r in range(rx):
                 real, imag = splat(0.0), splat(0.0)
-                for i in range(tx):
+                for i in range(r if is_triangular else 0, tx):
                     h_real = load(channel, (group, fade, r, i, 0))
                     h_imag = load(channel, (group, fade, r, i, 1))
                     real = real + h_real * load(sent, (i, 0)) - h_imag * load(sent, (i, 1))

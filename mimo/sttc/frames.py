@@ -17,7 +17,7 @@ from mimo.stats.streams import FrameStream, in_lanes
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import pack, transmit, words_of
 from mimo.sttc.link import AnyCode, require_fit, step_bytes
-from mimo.sttc.viterbi import viterbi
+from mimo.sttc.unrolled import decoder_for
 
 _BATCH_BYTES = 2**23  # Large enough to hide Python's share, small enough for the last-level cache.
 
@@ -127,8 +127,11 @@ class Frames:
         mask = _data_mask(code.psk, self.length, self.steps)
         self.symbols = np.bitwise_and(draws.words[:, : len(mask)], mask, order="C")
         self.channel, self.noise = draws.channel, draws.noise
-        self._is_triangular = draws.is_triangular
-        self.signal = transmit(code, self.symbols, self.channel, self.steps)
+        _, uses, rows = self.channel.shape[:3]
+        self._decoder = decoder_for(code, self.length, rows, uses == 1, draws.is_triangular)
+        self.signal = transmit(
+            code, self.symbols, self.channel, self.steps, is_triangular=draws.is_triangular
+        )
 
     def decode(self, scale: float | NDArray[np.float64], estimate: Floats | None = None) -> Words:
         """Decode with the noise multiplied by `scale`: one value, or one for each frame.
@@ -138,8 +141,7 @@ class Frames:
         sigma = np.zeros((groups_of(len(self.index)), WIDTH), np.float32)
         sigma.ravel()[: len(self.index)] = scale
         channel = self.channel if estimate is None else estimate
-        frames = self.signal, self.noise, sigma, channel
-        return viterbi(self.code, self.length, *frames, is_triangular=self._is_triangular)
+        return self._decoder(self.signal, self.noise, sigma, channel)
 
     def bit_errors(self, decided: Words) -> Words:
         """Count each frame's wrong bits."""

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mimo.kernels.fused import multiply_add
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import (
     WIDTH,
@@ -38,7 +39,7 @@ from mimo.sttc.trellis import build_trellis, phasors
 
 Indices = NDArray[np.uint32]
 
-_RENORMALISE_EVERY = 32  # Steps. Path metrics grow, and float32 would stop resolving them.
+RENORMALISE_EVERY = 32  # Steps. Path metrics grow, and float32 would stop resolving them.
 
 
 class Labels(NamedTuple):
@@ -88,10 +89,15 @@ def viterbi(
     steps = length + code.tail
     decided = np.empty((len(scale), words_of(steps), WIDTH), np.int32)
     labels, _, branches, memories = decoder_tables(code)
-    lower = code.tx // 2 if is_triangular and code.tx > 1 else channel.shape[2]
+    lower = upper_rows(code, channel.shape[2], is_triangular)
     frames = signal, noise, scale, channel
     _viterbi(*labels, branches, memories, length, steps, lower, *frames, decided)
     return decided
+
+
+def upper_rows(code: Code, rows: int, is_triangular: bool) -> int:
+    """Return how many rows of H the first half of the antennas reaches."""
+    return min(code.tx // 2, rows) if is_triangular and code.tx > 1 else rows
 
 
 def _labels(code: Code) -> tuple[Labels, NDArray[np.intp]]:
@@ -194,7 +200,7 @@ def _viterbi(
                     second = parts[np.uint64(2 * label + 1)]
                     store(metrics, label, load(metrics, label) + load(below, second))
             _select(branches, int(step >= length), memories, metrics, step, paths, choices)
-            if (step + 1) % _RENORMALISE_EVERY == 0:
+            if (step + 1) % RENORMALISE_EVERY == 0:
                 _renormalise(paths, ~step & 1)
         _trace_back(memories, choices, group, decided)
 
@@ -271,7 +277,7 @@ def add_distances(
 @kernel(inline="always")
 def _add_square(real: Lanes, imag: Lanes, terms: int, sums: Floats, row: int) -> None:
     """Add a squared magnitude to a sum that has `terms` so far."""
-    square = real * real + imag * imag
+    square = multiply_add(real, real, imag * imag)
     store(sums, row, square + load(sums, row) if terms else square)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from mimo.kernels.lanes import from_lanes
 from mimo.sttc.encoder import unpack
 from mimo.sttc.frames import batches
+from mimo.sttc.link import counts_on_factor
 from mimo.sttc.trellis import build_trellis
 
 
@@ -59,8 +60,9 @@ def least_distance(code, y, h):
 
 
 def drawn(code, link, frames):
-    """The bits, channel and unit noise of the first frames of seed 0, as ordinary arrays."""
-    ((draws, _, _),) = batches([code], link, range(frames), 0, "test")
+    """The bits, channel and unit noise of the first frames that seed 0 counts, as plain arrays."""
+    is_triangular = counts_on_factor(link)
+    ((draws, _, _),) = batches([code], link, range(frames), 0, "test", is_triangular=is_triangular)
     symbols = unpack(from_lanes(draws.words, frames))[:, : link.length]
     bits = symbols[..., None] >> np.arange(code.bits_per_symbol)[::-1] & 1
     h, noise = (from_lanes(part, frames) @ [1, 1j] for part in (draws.channel, draws.noise))

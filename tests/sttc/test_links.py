@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from mimo.kernels.lanes import from_lanes
-from mimo.sttc.chain import count_by_group, count_errors
+from mimo.sttc.chain import count_by_group, count_errors, sweep
 from mimo.sttc.code import Code
 from mimo.sttc.design.symmetry import equivalent
 from mimo.sttc.frames import batches
@@ -68,6 +68,19 @@ def test_a_frames_result_depends_on_no_other_frame_code_or_snr(channel):
     together = bit_errors(codes, link, [-4, 0, 4], range(200))[0, 1, 77:]
     np.testing.assert_array_equal(bit_errors(codes[:1], link, [0], range(77, 200))[0, 0], together)
     assert together.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "rx", "snr_db"),
+    [("tarokh-4", 5, 2), ("chen-trace-4-3tx", 2, 5), ("chen-trace-16-4tx", 4, 0)],
+)
+def test_the_triangular_factor_gives_the_errors_of_the_full_channel(name, rx, snr_db):
+    code, link = parse_code(name), trellis_link(rx, 10, "fast")
+    on_factor = count_errors([code], link, [snr_db, snr_db + 0.2], range(100_000))[0, :, 0]
+    full = batches([code], link, range(100_000), 0, "test")
+    failed = sum(np.count_nonzero(sweep(code, draws, [snr_db])) for draws, _, _ in full)
+    same, shifted = (binomtest(each, each + failed).pvalue for each in on_factor)
+    assert shifted < 1e-3 < same
 
 
 def test_groups_hold_the_frames_by_their_numbers():
