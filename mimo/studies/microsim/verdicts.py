@@ -51,11 +51,12 @@ class Experiment:
     def judge(self, method: str, first: Code, second: Code) -> Row:
         """Judge a pair in both orders. `seconds` is the CPU time of one order, sharing nothing."""
         from mimo.microsim.judges import Verdict, judge_by_gate, judge_by_vote
-        from mimo.sttc import encoder, viterbi
+        from mimo.sttc import encoder, unrolled, viterbi
 
         # A new pair's trellis tables are a fifth of a gate's time: no method may inherit them.
         encoder.encoder_tables.cache_clear()
         viterbi.decoder_tables.cache_clear()
+        unrolled.decoder_for.cache_clear()
         started = time.thread_time()
         # Both orders would simulate the same two curves. Neither reference uses these draws.
         simulated = self._simulate(first, second) if method == "simulation" else {}
