@@ -105,8 +105,8 @@ def list_sweep(sweep: Sweep) -> Rows:
     return Rows(rows, ["curve", sweep.x, *shown], "\n".join(title), caveats(sweep.curves))
 
 
-def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float], notes: bool) -> Rows:
-    """The SNR that each curve needs for each target, with or without the `notes` on any gaps."""
+def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float]) -> Rows:
+    """The SNR that each curve needs for each target, with a note on any gap."""
     rows: list[Row] = [{"curve": name} for name in names.values()]
     headings, columns = ("estimate", "low", "high", ""), [CURVE]
     for rate, target in targets.items():
@@ -114,8 +114,7 @@ def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float], notes:
             row |= {f"{rate} {key}": v for key, v in reach(curve.points, target, rate).items()}
         over = needed_for(rate, target)
         for key, text in zip(REQUIRED, headings, strict=True):
-            if text or notes:
-                columns.append(Column(f"{rate} {key}", text, ".2f" if text else "", over))
+            columns.append(Column(f"{rate} {key}", text, ".2f" if text else "", over))
     return Rows(rows, columns)
 
 

@@ -4,7 +4,14 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from mimo.report.curves import VERSION_TRAITS, Curve
-from mimo.report.descriptions import is_block_code, is_model, model_settings, model_words, phrase
+from mimo.report.descriptions import (
+    is_block_code,
+    is_code,
+    is_model,
+    model_settings,
+    model_words,
+    phrase,
+)
 from mimo.report.selection import group, value_text
 
 # Long or cryptic, so they go into a name only when nothing else tells two curves apart.
@@ -26,9 +33,7 @@ def tell_apart(labels: Mapping[Curve, str], always: Sequence[str] = ()) -> dict[
     traits = {curve: list(always) for curve in labels}
 
     def name(curve: Curve) -> str:
-        typed = re.split("[:,]", labels[curve])[1:]  # As in alamouti:modulation=16qam.
-        news = [name for name in traits[curve] if details(curve, [name]) not in typed]
-        stated = details(curve, news)
+        stated = details(curve, traits[curve])
         return f"{labels[curve]} ({stated})" if stated else labels[curve]
 
     known = dict.fromkeys(trait for curve in labels for trait in curve.facts)
@@ -45,8 +50,10 @@ def for_readers(labels: Mapping[Curve, str], also: Sequence[str] = ()) -> dict[C
     """Names that state all in which the links differ, and the bit rate beside a block code."""
     link = dict.fromkeys(name for curve in labels for name in curve.link)
     stated = varying(list(labels), [*link, *also])
-    bits = ["bits_per_use"] * any(map(is_block_code, labels))
-    return tell_apart(labels, list(dict.fromkeys(stated + bits)))
+    if any(map(is_block_code, labels)):
+        implied = ("psk", "modulation") if all(map(is_code, labels)) else ()  # By a code's name.
+        stated = [name for name in dict.fromkeys([*stated, "bits_per_use"]) if name not in implied]
+    return tell_apart(labels, stated)
 
 
 def varying(curves: Sequence[Curve], traits: Iterable[str]) -> list[str]:

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from mimo.batch.job import Row
+from mimo.report.analysis import reach
 from mimo.report.curves import Curve, Rate
 from mimo.report.descriptions import caveats, heading, in_units
-from mimo.report.listing import CURVE, by_link, needed_for, needed_snr
+from mimo.report.listing import CURVE, by_link, needed_for
 from mimo.report.names import point_names
 from mimo.report.result import Rows
 from mimo.report.selection import value_text
 from mimo.report.sweeps import TIME, Sweep
-from mimo.report.table import Column, Decibels, Estimate
+from mimo.report.table import MISSING, Column, Decibels, Estimate
 
 MOST_ACROSS = 6  # With more curves than these, and fewer points, each curve gets a row instead.
-NOT_SHOWN = "A dash marks what the points do not show."
 
 
 def printed_tables(
@@ -23,16 +23,15 @@ def printed_tables(
     """For each link, one rate by SNR and curve, or the SNR that each curve needs for a target."""
     for title, names in by_link(labels):
         if target:
-            table = needed_snr(names, {rate: target}, notes=False)
-            if not intervals:
-                table.columns = [CURVE, Column(f"{rate} snr_db", needed_for(rate, target), ".2f")]
-            meaning = "Intervals are at 95%. " * intervals + NOT_SHOWN
+            cell, meaning = _snr_cells(rate, target, intervals)
+            rows = [{"curve": names[c], "y": cell(reach(c.points, target, rate))} for c in names]
+            table = Rows(rows, [CURVE, Column("y", "SNR (dB)")])
         else:
             cell, meaning = _rate_cells(rate, intervals)
             cells = {names[c]: {p["snr_db"]: cell(p) for p in c.points} for c in names}
             snrs = sorted({snr_db for each in cells.values() for snr_db in each})
             table = _grid(cells, {snr_db: snr_db for snr_db in snrs}, Column("snr_db", "SNR (dB)"))
-        table.notes = [title, meaning, *caveats(names)]
+        table.notes = [title, meaning, *_on_dashes(table), *caveats(names)]
         yield table
 
 
@@ -62,15 +61,19 @@ def printed_sweep(sweep: Sweep, own_labels: bool, intervals: bool) -> Rows:
         )
     at_snr = sweep.whole.settings.get("snr_db")
     table.notes = [heading(sweep.whole), *([] if at_snr is None else [f"At {at_snr:g} dB."])]
-    table.notes += [meaning, *caveats(sweep.curves)]
+    table.notes += [meaning, *_on_dashes(table), *caveats(sweep.curves)]
     return table
+
+
+def _on_dashes(table: Rows) -> list[str]:
+    has_dash = any(column.text(row) == MISSING for column in table.layout for row in table)
+    return ["A dash marks what the points do not show."] * has_dash
 
 
 def _rate_cells(rate: Rate, intervals: bool) -> tuple[Callable[[Row], Any], str]:
     if not intervals:
-        return lambda point: Estimate(
-            point[rate]
-        ), f"{rate.upper()}; 0 means that no error was seen."
+        meaning = f"{rate.upper()}; 0 means that no error was seen."
+        return lambda point: Estimate(point[rate]), meaning
     return lambda point: Estimate.at(point, rate), (
         f"{rate.upper()} with the ends of its 95% interval; where no error was seen, 0 with the "
         "upper end."
@@ -80,7 +83,7 @@ def _rate_cells(rate: Rate, intervals: bool) -> tuple[Callable[[Row], Any], str]
 def _snr_cells(rate: Rate, target: float, intervals: bool) -> tuple[Callable[[Row], Any], str]:
     keys = ("snr_db", "snr_db_low", "snr_db_high") if intervals else ("snr_db",)
     meaning = f"{needed_for(rate, target)}{', with the ends of its 95% interval' * intervals}."
-    return lambda point: Decibels(*(point[key] for key in keys)), f"{meaning} {NOT_SHOWN}"
+    return lambda point: Decibels(*(point[key] for key in keys)), meaning
 
 
 def _grid(cells: Mapping[str, Mapping[Any, Any]], places: Mapping[Any, Any], x: Column) -> Rows:

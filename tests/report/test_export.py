@@ -70,6 +70,7 @@ def test_latex_without_intervals(results):
     lines = Path("a.tex").read_text().splitlines()
     assert {r"$10$ & $1.25\times10^{-2}$ \\", r"$20$ & $0$ \\"} <= set(lines)
     assert "95" not in Path("a.tex").read_text() + Path("b.tex").read_text()
+    assert ["dash" in Path(f"{name}.tex").read_text() for name in "ab"] == [False, True]
 
 
 @pytest.mark.parametrize(("curves", "snrs", "columns"), [(6, 2, 7), (8, 9, 9), (8, 3, 4)])
@@ -85,7 +86,7 @@ def test_latex_escapes_users_text(awkward):
     mimo.export(file="a.tex", target=0.1, rate="fer")
     text = Path("a.tex").read_text(encoding="utf-8")
     assert r"\textbackslash{}input\{x\} 5\% \& \$a\_b\$ \#1" in text
-    assert "\n{[}2 0; 1 3{]} & $6.39$" in text
+    assert "\n{[}2 0; 1 3{]} & $6.39^{+" in text
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")

@@ -75,13 +75,13 @@ def test_a_legend_too_tall_for_one_panel_is_spread_over_both(results):
     assert legend_of(figure) == names
 
 
-def test_a_block_code_shows_its_bit_rate_and_repeats_nothing_of_its_label(results):
+def test_a_block_code_shows_its_bit_rate_and_shares_a_table_at_any_modulation(results):
     block = {"psk": None, "bits_per_use": 4.0}
     results.code("golden", generator="golden", **block)
     results.code(name := "alamouti:modulation=16qam", generator=name, modulation="16qam", **block)
     assert mimo.plot(file="a.svg").curves == [
         "alamouti:modulation=16qam (4 bit/use)",
-        "golden (modulation=qpsk, 4 bit/use)",
+        "golden (4 bit/use)",
     ]
     [heading] = [line for line in str(mimo.show()).splitlines() if "SNR:" in line]
     assert heading.startswith("2x1, quasi-static Rayleigh fading")

@@ -76,7 +76,7 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
         if is_notebook_link(first):
             section.content += _against_notebook(names)
             section.headlines += _headlines(names)
-        needs = needed_snr(names, _targets(first), notes=True)
+        needs = needed_snr(names, _targets(first))
         bounded = [Column("bounded_frames", "Bounded frames")] * any(map(bounded_frames, names))
         points = to_html(Rows(tidy_rows(names), [*POINT_COLUMNS, *bounded]))
         section.content += [to_html(needs), *notes(remarks)]
