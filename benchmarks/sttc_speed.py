@@ -1,11 +1,12 @@
 """Our whole STTC chain beside GNU Radio's Viterbi decoder, on one core.
 
-    python benchmarks/sttc_speed.py [--quick]
+    python benchmarks/sttc_speed.py [--quick] [--general]
 
-Ours draws, encodes, fades, decodes and counts 1000 frames, at 13 SNRs or at one. GNU Radio only
+Ours draws, encodes, fades, decodes and counts 4000 frames, at 13 SNRs or at one. GNU Radio only
 decodes, and is given one channel for all frames, so that it never rebuilds its table. Both decode
 those same frames too, and must agree. The two take turns, so that they meet the same load, and each
-figure is the least CPU time of its turns.
+figure is the least CPU time of its turns. Our decoder is unrolled from the start, as it is in any
+long run. `--general` times the one that decodes a code's first frames instead.
 
 Needs Debian's `gnuradio` package, which serves the system's Python.
 """
@@ -22,13 +23,14 @@ from subprocess import PIPE
 
 import numpy as np
 
+from mimo.sttc import unrolled
 from mimo.sttc.chain import count_errors
 from mimo.sttc.codec import decode, encode
 from mimo.sttc.link import frame_bits, trellis_link
 from mimo.sttc.notation import parse_code
 from mimo.sttc.trellis import build_trellis, phasors
 
-FRAMES, TURNS, SWEEP = 1000, 12, tuple(range(0, 25, 2))
+FRAMES, TURNS, SWEEP = 4000, 12, tuple(range(0, 25, 2))
 CASES = [
     ("tarokh-4", trellis_link()),
     ("tarokh-16", trellis_link()),
@@ -87,13 +89,13 @@ def require_same_decisions(code, h, received, ours, theirs):
 
 
 def best_time(work):
-    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3))
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=2))
 
 
 def measure(python, name, link):
     code, rng = parse_code(name), np.random.default_rng(0)
     h = complex_normal(rng, link.rx, code.tx).astype(np.complex64)
-    frames = FRAMES * (13 if code.states * link.rx * code.tx <= 8 else 4)
+    frames = 13_000 if code.states * link.rx * code.tx <= 8 else FRAMES
     signal = encode(code, rng.integers(0, 2, (frames, frame_bits(link, code)))) @ h.T
     scale = 10 ** (-np.resize(SWEEP, frames) / 20)[:, None, None]
     received = (signal + scale * complex_normal(rng, *signal.shape)).astype(np.complex64)
@@ -115,7 +117,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--python", default="/usr/bin/python3", help="One that has GNU Radio.")
     parser.add_argument("--quick", action="store_true", help="Only 4, 16 and 64 states on 2x1.")
+    parser.add_argument("--general", action="store_true", help="Never unroll the decoder.")
     options = parser.parse_args()
+    unrolled.PAYS_AFTER = np.inf if options.general else 0
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     print("| Code | Link | GNU Radio | Ours, 13 SNRs | Ratio | Ours, 1 SNR | Ratio | Differing |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 from mimo.kernels.fused import emit_multiply_add
 from mimo.kernels.lanes import WIDTH
 
+Traced = Callable[[Sequence[NDArray[Any]], Sequence[int]], None]
+
 _FLOAT, _WORD, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -42,6 +44,9 @@ class Value:
     __mul__, __and__, __or__ = _operator("mul", "fmul"), _operator("and_"), _operator("or_")
     __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
 
+    def __neg__(self) -> "Value":
+        return Value(self.builder, self.builder.fneg(self.code))
+
     def like(self, constant: float) -> "Value":
         """Return a constant of this value's type."""
         return Value(self.builder, self.code.type(constant))
@@ -64,7 +69,7 @@ class Value:
         return Value(self.builder, self.builder.sext(truth, self.code.type))
 
     def choose(self, chosen: "Value", otherwise: "Value") -> "Value":
-        """Choose by a comparison's result, like numpy.where."""
+        """Choose like numpy.where, by the sign: a comparison's -1 is true."""
         truth = self.builder.icmp_signed("<", self.code, self._code_of(0))
         return Value(self.builder, self.builder.select(truth, chosen.code, otherwise.code))
 
@@ -75,7 +80,16 @@ class Value:
         return Value(self.builder, self.builder.bitcast(self.code, kind))
 
     def _code_of(self, other: Any) -> Any:
-        return (other if isinstance(other, Value) else self.like(other)).code
+        if not isinstance(other, Value):
+            return self.code.type(other)
+        if other.code.type != _INDEX or self.code.type == _INDEX:
+            return other.code
+        kind, word = self.code.type, self.builder.trunc(other.code, _WORD)  # For every lane.
+        first = self.builder.insert_element(kind(None), word, _WORD(0))
+        return self.builder.shuffle_vector(first, first, kind(None))
+
+
+Complex = tuple[Value, Value]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,8 +158,8 @@ class Trace:
         with self.loop(WIDTH // lanes) as index:
             yield index * lanes, lanes
 
-    def compile(self) -> Callable[[Sequence[NDArray[Any]], Sequence[int]], None]:
-        """Return the function. Its arrays must be C-contiguous, of float32 or int32."""
+    def compile(self) -> Traced:
+        """Return the function. Its arrays must be writable and C-contiguous, of float32 or int32."""
         self._builder.ret_void()
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -160,7 +174,7 @@ class Trace:
         function.engine = engine  # It owns the machine code.
 
         def call(arrays: Sequence[NDArray[Any]], integers: Sequence[int]) -> None:
-            # This refuses an array that is not contiguous, and is quicker than `array.ctypes`.
-            function(*(ctypes.byref(ctypes.c_char.from_buffer(each)) for each in arrays), *integers)
+            # This refuses an array that is not contiguous, which `array.ctypes` would not.
+            function(*map((ctypes.c_char * 0).from_buffer, arrays), *integers)
 
         return call

@@ -9,21 +9,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.kernels.jit import kernel
-from mimo.kernels.lanes import (
-    WIDTH,
-    Floats,
-    Words,
-    allocate,
-    bits_of,
-    from_bits,
-    load,
-    splat,
-    store,
-    where,
-)
-from mimo.kernels.scratch import scratch
-from mimo.sttc.code import Code
+from mimo.kernels.lanes import WIDTH, Floats, Words, allocate
+from mimo.kernels.tracing import Complex, Rows, Trace, Traced, Value
+from mimo.sttc.code import Code, bits_per_symbol
 from mimo.sttc.trellis import phasors
 
 
@@ -60,8 +48,10 @@ def transmit(
     Returns:
         Shape (groups, steps, rx, 2, WIDTH).
     """
-    signal = allocate(len(symbols), steps, channel.shape[2], 2)
-    _transmit(code.bits_per_symbol, *encoder_tables(code), is_triangular, symbols, channel, signal)
+    (columns, points), (_, uses, rx, tx) = encoder_tables(code), channel.shape[:4]
+    signal, history = allocate(len(symbols), steps, rx, 2), np.empty(WIDTH, np.int32)
+    run = _transmitter(points, len(columns), rx, tx, uses == 1, is_triangular)
+    run((columns, symbols, channel, signal, history), (len(symbols), steps, symbols.shape[1], uses))
     return signal
 
 
@@ -73,61 +63,63 @@ def identity_channel(code: Code, groups: int) -> Floats:
 
 
 @lru_cache(maxsize=1024)
-def encoder_tables(code: Code) -> tuple[Words, Floats]:
-    """Return each nonzero column with its place in the input history, and the constellation.
+def encoder_tables(code: Code) -> tuple[Words, tuple[complex, ...]]:
+    """Return the column that each recent input bit adds, the newest first, and the constellation.
 
     A column is one word with four bits an antenna, so one addition serves all antennas.
     """
     bits = code.bits_per_symbol
-    taps = [
-        (delay * bits + bits - 1 - bit, sum(entry << 4 * i for i, entry in enumerate(column)))
-        for bit, columns in enumerate(code.sequences)
-        for delay, column in enumerate(columns)
-        if any(column)
-    ]
-    constellation = phasors(code).astype(np.complex64).view(np.float32).reshape(-1, 2)
-    return np.array(taps, np.int32).reshape(-1, 2), constellation
+    columns = np.zeros((code.tail + 1, bits, WIDTH), np.int32)
+    for bit, sequence in enumerate(reversed(code.sequences)):
+        for delay, column in enumerate(sequence):
+            columns[delay, bit] = sum(entry << 4 * i for i, entry in enumerate(column))
+    return columns.reshape(-1, WIDTH), tuple(phasors(code).astype(np.complex64).tolist())
 
 
-@kernel
-def _transmit(
-    bits: int,
-    taps: Words,
-    constellation: Floats,
-    is_triangular: bool,
-    symbols: Words,
-    channel: Floats,
-    signal: Floats,
-) -> None:
-    groups, steps, rx = signal.shape[0], signal.shape[1], signal.shape[2]
-    tx, psk = channel.shape[3], constellation.shape[0]
-    sent = scratch((tx, 2), np.float32)
-    for group in range(groups):
-        history = splat(0)
-        for step in range(steps):
-            history = history << bits | (load(symbols, (group, step >> 3)) >> 4 * (step & 7)) & 7
-            indices = splat(0)
-            for tap in range(taps.shape[0]):
-                column = (0 - ((history >> taps[tap, 0]) & 1)) & taps[tap, 1]
-                indices = (indices + column) & 0x77777777  # No carry into the next antenna.
+@lru_cache(maxsize=64)
+def _transmitter(
+    points: tuple[complex, ...], taps: int, rx: int, tx: int, is_constant: bool, is_triangular: bool
+) -> Traced:
+    """Trace the encoder and the channel. It reads the columns as it runs, so codes share it."""
+    trace, bits = Trace(arrays=5, integers=4), bits_per_symbol(len(points))
+    columns, symbols, channel, signal, history = trace.arrays
+    groups, steps, words, uses = trace.integers
+    with trace.loop(groups) as group:
+        history[0] = 0
+        with trace.loop(steps) as step:
+            use = group if is_constant else group * uses + step
+            for lanes in trace.registers():
+                word = symbols.at(group * words + (step >> 3), *lanes).words(0)
+                own, indices = history.at(0, *lanes), word.like(0)
+                own[0] = recent = own.words(0) << bits | word >> (step & 7) * 4 & 7
+                for tap in range(taps):
+                    column = (recent << 31 - tap).is_("<", 0) & columns.at(0, *lanes).words(tap)
+                    indices = indices + column & 0x77777777  # No carry into the next antenna.
+                sent = [_point(points, indices >> 4 * i) for i in range(tx)]
+                h = channel.at(use * rx * tx * 2, *lanes)
+                y = signal.at((group * steps + step) * rx * 2, *lanes)
+                if is_triangular:
+                    for r in range(rx):
+                        y[2 * r], y[2 * r + 1] = _dot(h.at((r * tx + r) * 2), sent[r:])
+                else:
+                    with trace.loop(rx) as row:
+                        y[row * 2], y[row * 2 + 1] = _dot(h.at(row * tx * 2), sent)
+    return trace.compile()
 
-            for i in range(tx):
-                # The top bit of an index negates the point that the others choose.
-                index, sign = (indices >> 4 * i) & (psk // 2 - 1), indices << 32 - bits - 4 * i
-                real, imag = splat(constellation[0, 0]), splat(constellation[0, 1])
-                for point in range(1, psk // 2):
-                    real = where(index == point, constellation[point, 0], real)
-                    imag = where(index == point, constellation[point, 1], imag)
-                store(sent, (i, 0), from_bits(bits_of(real) ^ sign & -(2**31)))
-                store(sent, (i, 1), from_bits(bits_of(imag) ^ sign & -(2**31)))
 
-            fade = step if channel.shape[1] > 1 else 0
-            for r in range(rx):
-                real, imag = splat(0.0), splat(0.0)
-                for i in range(r if is_triangular else 0, tx):
-                    h_real = load(channel, (group, fade, r, i, 0))
-                    h_imag = load(channel, (group, fade, r, i, 1))
-                    real = real + h_real * load(sent, (i, 0)) - h_imag * load(sent, (i, 1))
-                    imag = imag + h_real * load(sent, (i, 1)) + h_imag * load(sent, (i, 0))
-                store(signal, (group, step, r, 0), real)
-                store(signal, (group, step, r, 1), imag)
+def _point(points: tuple[complex, ...], index: Value) -> Complex:
+    """Look up the lowest bits of each lane, by halving the constellation."""
+    if not (half := len(points) // 2):
+        return index.bits().like(points[0].real), index.bits().like(points[0].imag)
+    (a, b), (c, d) = _point(points[half:], index), _point(points[:half], index)
+    is_upper = index << 32 - half.bit_length()
+    return is_upper.choose(a, c), is_upper.choose(b, d)
+
+
+def _dot(h: Rows, sent: list[Complex]) -> Complex:
+    real = imag = h.constant(0.0)
+    for i, (p, q) in enumerate(sent):
+        a, b = h.floats(2 * i), h.floats(2 * i + 1)
+        real = (-b).times_plus(q, a.times_plus(p, real))
+        imag = b.times_plus(p, a.times_plus(q, imag))
+    return real, imag
