@@ -146,16 +146,14 @@ class _Unrolled:
         return metric
 
     def _select(self, is_tail: bool, metric: Metrics, old: Rows, new: Rows, choices: Rows) -> None:
-        code, words = self.code, [old.constant(0)] * self.words
+        code, per_word = self.code, min(32 // self.field, self.code.states)
         branches = self.tables.branches.reshape(2, code.states, code.psk, 2)[int(is_tail)].tolist()
-        # States that use the same labels come together, so few metrics are kept at once.
-        for state in sorted(range(code.states), key=lambda each: min(k for _, k in branches[each])):
-            sums = [old.floats(before) + metric(label) for before, label in branches[state]]
-            new[state], masks = _least([each.bits() for each in sums])
-            row, place = divmod(state * self.field, 32)
-            for bit, mask in enumerate(reversed(masks)):
-                words[row] |= mask & 1 << place + bit
-        for row, word in enumerate(words):
+        for row in range(self.words):
+            word = old.constant(0)
+            for state in reversed(range(row * per_word, (row + 1) * per_word)):
+                sums = [old.floats(before) + metric(label) for before, label in branches[state]]
+                new[state], masks = _least([each.bits() for each in sums])
+                word = (word << self.field) - reduce(lambda high, low: high + high + low, masks)
             choices[row] = word
 
     def _renormalise(self, paths: Rows) -> None:
