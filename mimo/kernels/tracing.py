@@ -159,7 +159,7 @@ class Trace:
             yield index * lanes, lanes
 
     def compile(self) -> Traced:
-        """Return the function. Its arrays must be writable and C-contiguous, of float32 or int32."""
+        """Return the function. Its arrays are writable, C-contiguous, and float32 or int32."""
         self._builder.ret_void()
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()

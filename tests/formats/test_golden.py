@@ -4,7 +4,8 @@ A stored curve is extended by later releases, so its id must go on meaning the s
 same decisions. A change that moves counts raises the algorithm version of what it moves, and then
 replaces those entries of `golden.json` alone. All are those of release 0.1.0 but for `ml`'s ids and
 the rare-event estimator's entries, whose versions have been raised, as have those of `lmmse` and
-`ep` on complex channels that are not i.i.d.
+`ep` on complex channels that are not i.i.d., and of codes under fast fading with several receive
+antennas. Links that 0.1.0 lacks are pinned as they were added.
 """
 
 import json
@@ -110,6 +111,8 @@ CASES = {
     "count quasi-static": counting,
     "count 2 rx": lambda: counting(rx=2),
     "count fast": lambda: counting(**FAST),
+    "count fast 2 rx": lambda: counting(rx=2, **FAST),
+    "count estimated": lambda: counting(pilots=4, doppler=0.02, length=20),
     "fade": fade,
     "compare fer": comparison,
     "compare ber": lambda: comparison(ber=1e-3),

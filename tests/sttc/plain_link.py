@@ -43,20 +43,30 @@ def distances(code, inputs, y, h):
     return (abs(y[:, None] - candidates) ** 2).sum(axis=(2, 3))
 
 
-def least_distance(code, y, h):
-    """The forward pass of Viterbi's algorithm, a branch at a time: (frames,)."""
+def plain_viterbi(code, y, h):
+    """Viterbi's algorithm, a branch at a time. Return each frame's least distance, and its bits."""
     trellis, steps = build_trellis(code), y.shape[1]
     sent = np.exp(2j * np.pi * trellis.output / code.psk) / np.sqrt(code.tx)
-    paths = np.full((code.states, len(y)), np.inf)
+    paths, inputs = (
+        np.full((code.states, len(y)), np.inf),
+        np.zeros((code.states, len(y), steps), int),
+    )
     paths[0] = 0
     for step in range(steps):
-        before, paths = paths, np.full_like(paths, np.inf)
+        before, paths, earlier = paths, np.full_like(paths, np.inf), inputs.copy()
         symbols = range(code.psk if step < steps - code.tail else 1)
         for state, symbol in itertools.product(range(code.states), symbols):
             miss = y[:, step] - h[:, step % h.shape[1]] @ sent[state, symbol]
-            into = trellis.next_state[state, symbol]
-            paths[into] = np.minimum(paths[into], before[state] + (abs(miss) ** 2).sum(axis=1))
-    return paths[0]
+            into, total = trellis.next_state[state, symbol], before[state] + (abs(miss) ** 2).sum(1)
+            wins = total < paths[into]
+            paths[into, wins], inputs[into, wins] = total[wins], earlier[state, wins]
+            inputs[into, wins, step] = symbol
+    bits = inputs[0, :, : steps - code.tail, None] >> np.arange(code.bits_per_symbol)[::-1] & 1
+    return paths[0], bits.reshape(len(y), -1)
+
+
+def least_distance(code, y, h):
+    return plain_viterbi(code, y, h)[0]
 
 
 def drawn(code, link, frames):

@@ -12,7 +12,7 @@ from mimo.sttc.frames import batches
 from mimo.sttc.link import trellis_link
 from mimo.sttc.notation import parse_code
 from tests.sttc.per_frame import bit_errors
-from tests.sttc.plain_link import all_inputs, arrive, distances, drawn, plain_encode
+from tests.sttc.plain_link import all_inputs, arrive, distances, drawn, plain_encode, plain_viterbi
 
 CHANNELS = [
     {},
@@ -49,6 +49,27 @@ def test_counts_equal_those_of_trying_every_input_at_every_snr(channel, knowledg
     failed = np.array(expected)[np.argsort(snr_db)] > 0
     # So dropping a frame once it is right would have lost errors, and only where H is estimated.
     assert (failed[1:] & ~failed[:-1]).any() == bool(knowledge)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("tarokh-16", {"csi_error": 0.1}),
+        ("tarokh-8-8psk", {"pilots": 2, "doppler": 0.01}),
+        ("chen-trace-4-3tx", {"pilots": 3, "channel": "cdl-c", "rx": 2}),
+    ],
+)
+def test_whole_frames_with_an_estimate_count_as_a_plain_decoder_does(name, flags):
+    code, link, snr_db = parse_code(name), trellis_link(**flags), [7, 11, 22]
+    (bits, h, noise), white = drawn(code, link, 100), estimate_error(code, link, 100)
+    counts = count_errors([code], link, snr_db, range(100))[0]
+    for snr, counted in zip(10 ** (np.array(snr_db) / 10), counts, strict=True):
+        e = flags.get("csi_error") or 1 / (1 + flags["pilots"] * snr / code.tx)
+        y = arrive(plain_encode(code, bits), h) + noise / np.sqrt(snr)
+        _, decided = plain_viterbi(code, y, (1 - e) * (h + np.sqrt(e / (1 - e)) * white))
+        wrong = (decided != bits).sum(axis=1)
+        assert counted.tolist() == [np.count_nonzero(wrong), wrong.sum(), wrong @ wrong]
+    assert counts[:2].all()
 
 
 @pytest.mark.parametrize("fading", ["quasi-static", "fast"])
