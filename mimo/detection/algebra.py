@@ -68,6 +68,11 @@ def gram(channel: Array, shape: Shape = "full", paired: bool = False) -> Array:
     return namespace(channel).einsum("kib,kjb->ijb", channel, channel).contiguous()
 
 
+def complex_gram(upper: Array) -> Array:
+    """Return R'R for an upper triangular, paired R. On the CPU it is in the complex form."""
+    return _kernels("hermitian").gram(upper) if isinstance(upper, np.ndarray) else gram(upper)
+
+
 def solve(matrix: Array, loading: Array, target: Array) -> Solution:
     """Solve (G + diag(loading)) x = target, for positive semidefinite G and positive loading."""
     if matrix.ndim == 4:  # An unknown's two parts must then have one loading.

@@ -73,8 +73,11 @@ class Reception:
         return real_shape(self.channel)[1] // self.link.dimensions
 
     def packed_gram(self) -> Array:
-        """Return F'F over every column, in the complex form if F is."""
+        """Return F'F over every column, in the complex form if F is, and for any estimate."""
         shape, paired = shape_of(self.link), self.link.parts == 2
+        # With H known, stored counts rest on how the real form's factorisation rounds.
+        if paired and shape == "upper" and not self.link.knows_channel:
+            return self.of_channel.get("packed gram", lambda: algebra.complex_gram(self.channel))
         return self.of_channel.get("packed gram", lambda: algebra.gram(self.channel, shape, paired))
 
     def gram(self, every_column: bool = False) -> Array:

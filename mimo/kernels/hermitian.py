@@ -25,11 +25,15 @@ def multiply(matrix: Reals, vector: Reals, transposed: bool) -> Reals:
 
 
 def gram(channel: Reals) -> Reals:
-    rows, size, _, count = channel.shape
+    """Return H'H. With three axes, H is upper triangular and in the real-valued model."""
+    count, is_upper = channel.shape[-1], channel.ndim == 3
+    rows, size = (length // (1 + is_upper) for length in channel.shape[:2])
+    steps = (4 * size, 2, 2 * size) if is_upper else (2 * size, 2, 1)
+    entries = grouped(channel.reshape(-1, count))
     result = allocate(size, size, 2, groups_of(count), dtype=channel.dtype)
     columns = allocate(size, min(rows, _SLAB) + 1, 2, dtype=channel.dtype)
     sums = allocate(size * (size + 1) // 2, 2, dtype=channel.dtype)
-    _gram(grouped(channel), columns, sums, result)
+    _gram(entries, steps, is_upper, columns, sums, result)
     return ungrouped(result, count)
 
 
@@ -68,25 +72,29 @@ def _multiply(matrix: Any, vector: Any, transposed: bool, result: Any) -> None:
 
 
 @kernel
-def _gram(channel: Any, columns: Any, sums: Any, result: Any) -> None:
-    """Write H'H to `result`, from `_SLAB` rows of H at a time. The other arrays are scratch."""
-    rows, size, _, groups, _ = channel.shape
+def _gram(entries: Any, steps: Any, is_upper: bool, columns: Any, sums: Any, result: Any) -> None:
+    """Write H'H to `result`, from `_SLAB` rows of H at a time. `columns` and `sums` are scratch.
+
+    `steps` lead through the `entries` of H to the next row, column and part.
+    """
+    (size, _, _, groups, _), rows = result.shape, len(entries) // steps[0]
     for group in range(groups):
         for top in range(0, rows, _SLAB):
             height = min(_SLAB, rows - top)
             for k in range(height):
-                for i in range(size):
-                    store(columns, (i, k, 0), load(channel, (top + k, i, 0, group)))
-                    store(columns, (i, k, 1), load(channel, (top + k, i, 1, group)))
+                for i in range(top + k if is_upper else 0, size):
+                    at = (top + k) * steps[0] + i * steps[1]
+                    store(columns, (i, k, 0), load(entries, (at, group)))
+                    store(columns, (i, k, 1), load(entries, (at + steps[2], group)))
             for first in range(0, size, _BAND):
                 stop = min(first + _BAND, size)
-                for j in range(stop):
+                for j in range(top if is_upper else 0, stop):
                     for i in range(max(first, j), stop):
                         at = i * (i + 1) // 2 + j
                         real = imaginary = load(columns, (j, 0, 0)) * 0
                         if top:
                             real, imaginary = load(sums, (at, 0)), load(sums, (at, 1))
-                        for k in range(height):
+                        for k in range(min(height, j + 1 - top) if is_upper else height):
                             a, b = load(columns, (i, k, 0)), load(columns, (i, k, 1))
                             c, d = load(columns, (j, k, 0)), load(columns, (j, k, 1))
                             real, imaginary = real + a * c + b * d, imaginary + a * d - b * c

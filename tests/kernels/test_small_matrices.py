@@ -27,6 +27,12 @@ def test_products_round_as_in_the_real_model(rows, columns):
     np.testing.assert_allclose(powers(h).repeat(2, 0), algebra.diagonal(algebra.gram(h)))
 
 
+@pytest.mark.parametrize("size", [1, 5, 35])
+def test_a_triangular_factor_has_one_gram_in_either_form(size):
+    h = normal(float, size, size, 2) * np.triu(np.ones((size, size)))[..., None, None]
+    assert np.array_equal(algebra.complex_gram(as_real(h)), algebra.gram(h))
+
+
 @each_precision
 @each_size
 def test_solve_equals_lapack(rows, columns, dtype):
