@@ -29,15 +29,15 @@ def autoregress(values: Reals, gains: Reals, correlation: float) -> Reals:
     """Give white values, shape (count, n, batch), the correlation r^|i-j| along their n.
 
     Each of the `count` is scaled by its gain. Only the result is rounded to the values' precision.
+    It may overwrite the values.
 
     Example:
         >>> autoregress(np.ones((1, 2, 1)), np.array([10.0]), 0.6).round(6).tolist()
         [[[10.0], [14.0]]]
     """
-    count, size, batch = values.shape
-    result = allocate(count, size, groups_of(batch), dtype=values.dtype)
-    _autoregress(grouped(values), gains, float(correlation), result)
-    return ungrouped(result, batch)
+    result = grouped(values)
+    _autoregress(result, gains, float(correlation))
+    return ungrouped(result, values.shape[-1])
 
 
 def add_weighted(weight: Any, values: Reals, other_weight: Any, others: Reals) -> Reals:
@@ -75,17 +75,17 @@ def _mix(matrix: Any, values: Any, column: Any, result: Any) -> None:
 
 
 @kernel
-def _autoregress(values: Any, gains: Any, correlation: float, result: Any) -> None:
+def _autoregress(values: Any, gains: Any, correlation: float) -> None:
     count, size, groups, _ = values.shape
     for each in range(count):
         fresh = gains[each] * math.sqrt(1 - correlation**2)
         for group in range(groups):
             total = _converted(load(values, (each, 0, group)), gains) * gains[each]
-            store(result, (each, 0, group), _converted(total, result))
+            store(values, (each, 0, group), _converted(total, values))
             for i in range(1, size):
                 value = _converted(load(values, (each, i, group)), gains)
                 total = total * correlation + value * fresh
-                store(result, (each, i, group), _converted(total, result))
+                store(values, (each, i, group), _converted(total, values))
 
 
 @kernel
