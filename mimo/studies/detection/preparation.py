@@ -9,6 +9,7 @@ from mimo.batch.job import Table
 from mimo.detection.detector import VERSION, Detector
 from mimo.detection.plugins.plugin import Plugin
 from mimo.errors import SpecError
+from mimo.link.channels.models import parse_model
 from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
 from mimo.studies.channel_flags import given_flags
@@ -68,31 +69,43 @@ def _link_of_models(trained: Mapping[str, Link], flags: dict[str, Any]) -> Link:
     """Return the link that the models bring, changed only in what the flags name."""
     if "link" in flags:
         return resolve_link(**flags)
-    links = [link.for_part("all") for link in trained.values()]
-    unknown: dict[str, Any] = {"csi_error": 0.0, "pilots": 0}
-    if knowledge := {name: flags.pop(name) for name in unknown if name in flags}:
-        links = [replace(link, **unknown) for link in links]
-    own = links[0]
-    knowledge = knowledge or {name: getattr(own, name) for name in unknown}
+    distinct = {own.key: own for own in trained.values()}  # A file is read only once.
+    changed = {key: _changed(own.for_part("all"), flags) for key, own in distinct.items()}
+    links = {label: changed[own.key] for label, own in trained.items()}
+    link, *others = links.values()
+    if any(other != link for other in others):
+        listing = "; ".join(f"{label}: {other}" for label, other in links.items())
+        raise SpecError(
+            f"The models bring different links ({listing}). Choose one, by giving a flag for each "
+            "setting in which they differ, such as --channel, --rx-correlation or --csi-error."
+        )
+    return link
+
+
+def _changed(own: Link, flags: Mapping[str, Any]) -> Link:
+    """Return a model's link with these flags."""
+    trained_with: dict[str, Any] = {"csi_error": own.csi_error, "pilots": own.pilots}
+    knowledge = {name: flags[name] for name in trained_with if name in flags} or trained_with
+    flags = {name: value for name, value in flags.items() if name not in trained_with}
     names_a_channel = flags.keys() - {"tx", "rx", "modulation"}
     if own.parts == 1 and names_a_channel:
         return resolve_link(**flags | knowledge)
     kept: Any = {"modulation": own.modulation}
     if "channels" not in flags:
         kept |= {"tx": own.tx, "rx": own.rx}
-        if flags.get("channel") in (None, own.channel):
+        if _keeps_correlation(own, flags.get("channel")):
             kept |= own.channel_flags()
     link = resolve_link(**kept | flags | knowledge)
     is_resized = (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation)
-    if is_resized or names_a_channel:
-        return link
-    if any(other != own for other in links):
-        listing = "; ".join(f"{label}: {other}" for label, other in trained.items())
-        raise SpecError(
-            f"The models bring different links ({listing}). Choose one with --link, --channel, "
-            "--channels or --csi-error."
-        )
-    return resolve_link(own, **knowledge)
+    return link if is_resized or names_a_channel else resolve_link(own, **knowledge)
+
+
+def _keeps_correlation(own: Link, channel: str | None) -> bool:
+    """Whether a link's correlations mean the same under another `--channel`, if one is given."""
+    if channel is None:
+        return True
+    is_iid = channel.lower() == "rayleigh"
+    return not is_iid and parse_model(channel).correlations == own.model.correlations
 
 
 def link_notes(link: Link, detectors: Mapping[str, Detector]) -> list[str]:

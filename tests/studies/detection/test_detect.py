@@ -115,6 +115,11 @@ def test_a_model_brings_its_link(cli):
         ({"tx_correlation": 0.5}, {"modulation": "QPSK"}, "kronecker(0.5, 0)"),
         ({"tx_correlation": 0.5}, {"rx_correlation": 0.3}, "kronecker(0.5, 0.3)"),
         ({"tx_correlation": 0.5}, {"channel": "iid"}, "iid"),
+        ({"tx_correlation": 0.5}, {"channel": "rayleigh"}, "iid"),
+        ({"tx_correlation": 0.5}, {"channel": "cdl-a"}, "cdl-a"),
+        ({"tx_correlation": 0.5}, {"channel": "fixed"}, "fixed(0.55)"),
+        ({"tx_correlation": 0.5}, {"channel": "tdl-a"}, "tdl-a(0.5, 0)"),
+        ({"channel": "rician", "rx_correlation": 0.5}, {"channel": "rician"}, "rician:k=3(0, 0.5)"),
         ({"channel": "fixed"}, {"tx_correlation": 0.3}, "fixed(0.3)"),
         ({"channels": "h.npy"}, {"rx": 3}, "file("),
     ],
@@ -124,6 +129,17 @@ def test_flags_change_only_what_they_name_in_a_models_link(trained, flags, chann
     model = mimo.detnet_train(layers=2, steps=2, batch=8, tx=2, rx=3, **trained, **RUN)
     mimo.detect(model, snr=5, frames=1, **flags, **RUN)
     assert stored()[0]["channel"].startswith(channel)
+
+
+def test_no_models_link_prevails_over_anothers():
+    tiny = {"layers": 2, "steps": 2, "batch": 8, "tx": 2, "rx": 3, **RUN}
+    mimo.detnet_train(name="a", pilots=2, **tiny)
+    mimo.detnet_train(name="b", channel="rician", **tiny)
+    for flags in {"channel": "tdl-a"}, {"pilots": 4, "rx_correlation": 0.5}:
+        with pytest.raises(mimo.SpecError, match="different links"):
+            mimo.detect(["a", "b"], snr=5, frames=1, **flags, **RUN)
+    rows = mimo.detect(["a", "b"], snr=5, frames=1, channel="tdl-a", pilots=4, **RUN)
+    assert rows.title.startswith("2x3 qpsk, tdl-a, 4 pilots")
 
 
 @pytest.mark.parametrize(
