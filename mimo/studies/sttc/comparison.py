@@ -150,13 +150,14 @@ def _rank(ours: Labelled, measurement: Measurement, test: SequentialTest) -> Row
         for (name, each, provenance), curve, verdict in zip(entrants, curves, verdicts, strict=True)
     ]
     rows.sort(key=lambda row: (math.isnan(row["snr_db"]), row["snr_db"]))
+    ranks = [n if math.isfinite(row["snr_db"]) else None for n, row in enumerate(rows, start=1)]
     title = f"SNR needed for {target.in_words}; {curves[0].frames:,} paired frames."
     legend = (
         f"Each row compares {label} (first) with that row's code (second). "
         f"All intervals hold together with {test.confidence * 100:g}% confidence."
     )
     return Rows(
-        [{"rank": rank, **row} for rank, row in enumerate(rows, start=1)],
+        [{"rank": rank, **row} for rank, row in zip(ranks, rows, strict=True)],
         ["rank", "code", "snr_db", *Gain._fields, "provenance"],
         title,
         [legend, SNR_MEANING, *test.advice(gains, target.snr_db[-1]), *code_notes({label: code})],

@@ -85,6 +85,12 @@ def test_ranking_against_the_catalogue():
     assert "not checked against print" in str(rows)
 
 
+@pytest.mark.parametrize("link", [{"pilots": 2, "fer": 1e-5}, {"csi_error": 0.5}])
+def test_a_code_whose_snr_is_unknown_or_infinite_has_no_rank(link):
+    rows = compare("tarokh-4", against="catalogue", frames=256, **link)
+    assert {row["rank"] for row in rows} == {None}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
