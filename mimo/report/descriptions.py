@@ -34,6 +34,7 @@ SETTING_WORDS = {
     "us_per_vector": "Time per vector (\N{MICRO SIGN}s)",
 }
 MODEL_LETTERS = {"rician_k": "K", "nakagami_m": "m"}
+OWN_VARIANT = ", our own variant"
 UNITS = {"delay_spread": ("ns", 1e-9), "spacing": ("kHz", 1e3)}
 
 
@@ -118,7 +119,7 @@ def legend_label(curve: Curve) -> str:
     if not is_model(curve):
         return curve.label
     name = re.sub(r"(-[0-9a-f]{16})?\.npz(\?.*)?$", "", curve.label).rpartition("/")[2]
-    return f"{name}, our own variant" if _is_own_variant(curve) else name
+    return name + OWN_VARIANT * _is_own_variant(curve)
 
 
 def is_model(curve: Curve) -> bool:
@@ -149,20 +150,21 @@ def bounded_remark(curve: Curve) -> str:
     return f" (bounded frames: {bounded:,})" if (bounded := bounded_frames(curve)) else ""
 
 
-def caveats(curves: Iterable[Curve]) -> list[str]:
-    """What a reader should know before quoting these curves."""
-    return list(dict.fromkeys(note for curve in curves for note in _caveats(curve)))
+def caveats(curves: Iterable[Curve], lines: Mapping[Curve, str] | None = None) -> list[str]:
+    """What a reader should know before quoting these curves, which may lie on labelled `lines`."""
+    notes = (_caveats(curve, lines[curve] if lines else curve.label) for curve in curves)
+    return list(dict.fromkeys(note for each in notes for note in each))
 
 
-def _caveats(curve: Curve) -> Iterator[str]:
+def _caveats(curve: Curve, line: str) -> Iterator[str]:
     entry = entry_named(curve.label)
     if entry and not entry.checked and str(entry.code) == curve.traits.get("generator"):
         yield entry.caveat(curve.label)
     if _is_own_variant(curve):
-        yield f"{curve.label} is our own variant of DetNet, with weights shared between antennas."
+        yield f"{line} is our own variant of DetNet, with weights shared between antennas."
     if (count := len(curve.parts)) > 1:
         yield (
-            f"{curve.label} is the mean of {count} curves. Its interval runs from the least of "
+            f"{line} is the mean of {count} curves. Its interval runs from the least of "
             "them to the greatest."
         )
     if bounded := bounded_frames(curve):

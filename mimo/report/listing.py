@@ -7,10 +7,10 @@ from mimo.batch.job import Row
 from mimo.report.analysis import RATES, REQUIRED, SER, reach, tidy_rows
 from mimo.report.curves import Curve, Joined, Rate
 from mimo.report.descriptions import bounded_frames, caveats, heading, is_block_code, is_code
-from mimo.report.names import for_readers, tell_apart
+from mimo.report.names import for_readers, moving_settings, tell_apart
 from mimo.report.result import Rows
 from mimo.report.selection import group
-from mimo.report.sweeps import Sweep
+from mimo.report.sweeps import TIME, Sweep
 from mimo.report.table import Column
 
 CURVE = Column("curve", "Curve")
@@ -102,7 +102,9 @@ def list_sweep(sweep: Sweep) -> Rows:
         [f"{needed_for(sweep.rate, sweep.target)}, with its 95% interval."] if sweep.target else []
     )
     title.append(heading(sweep.whole))
-    return Rows(rows, ["curve", sweep.x, *shown], "\n".join(title), caveats(sweep.curves))
+    along = [name for line in sweep.lines for name in moving_settings(line) if sweep.x == TIME]
+    columns = ["curve", *dict.fromkeys(along), sweep.x, *shown]
+    return Rows(rows, columns, "\n".join(title), sweep.caveats)
 
 
 def needed_snr(names: Mapping[Curve, str], targets: Mapping[Rate, float]) -> Rows:

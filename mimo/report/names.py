@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from mimo.report.curves import VERSION_TRAITS, Curve
 from mimo.report.descriptions import (
+    OWN_VARIANT,
     is_block_code,
     is_code,
     is_model,
@@ -94,10 +95,15 @@ def _details(curve: Curve, traits: Collection[str]) -> Iterator[str]:
             yield phrase(name, value)
 
 
-def point_names(line: Curve) -> list[str]:
-    """The settings of its detector that change along a line, at each point: "k=4"."""
+def moving_settings(line: Curve) -> list[str]:
+    """The settings of its detector that change along a line."""
     hidden = (*LAST_RESORTS, *SIZES, "mean_of")
-    names = [name for name, value in line.settings.items() if value is None and name not in hidden]
+    return [name for name, value in line.settings.items() if value is None and name not in hidden]
+
+
+def point_names(line: Curve) -> list[str]:
+    """The values of the moving settings at each point: "k=4"."""
+    names = moving_settings(line)
     return [
         ", ".join(phrase(name, point[name]) for name in names if point.get(name) is not None)
         for point in line.points
@@ -110,7 +116,10 @@ def shared_label(labels: Mapping[Curve, str], varied: Iterable[str]) -> str:
 
     def stem(label: str) -> str:
         label = re.sub(rf"(?<=[:,]) *({keys}) *=[^,]*(,|$)", "", label).rstrip(":,")
-        return re.sub(rf"-({keys})-\w+(-\d+(?=-|,|$))?", "", label)
+        return re.sub(rf"-({keys})-([tc]dl-)?\w+(-\d\w*)*", "", label)
 
     stems = list(dict.fromkeys(map(stem, labels.values())))
-    return stems[0] if len(stems) == 1 else str(next(iter(labels)).facts.get("detector", stems[0]))
+    if len(stems) == 1:
+        return stems[0]
+    kind = str(next(iter(labels)).facts.get("detector", stems[0]))
+    return kind + OWN_VARIANT * all(each.endswith(OWN_VARIANT) for each in stems)

@@ -61,7 +61,7 @@ def printed_sweep(sweep: Sweep, own_labels: bool, intervals: bool) -> Rows:
         )
     at_snr = sweep.whole.settings.get("snr_db")
     table.notes = [heading(sweep.whole), *([] if at_snr is None else [f"At {at_snr:g} dB."])]
-    table.notes += [meaning, *_on_dashes(table), *caveats(sweep.curves)]
+    table.notes += [meaning, *_on_dashes(table), *sweep.caveats]
     return table
 
 

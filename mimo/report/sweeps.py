@@ -13,6 +13,8 @@ from mimo.report.curves import VERSION_TRAITS, Curve, Joined, Rate, common, in_o
 from mimo.report.descriptions import (
     CORRELATIONS,
     bounded_frames,
+    caveats,
+    is_block_code,
     is_model,
     model_settings,
     phrase,
@@ -46,14 +48,14 @@ class Sweep:
             such a curve is a level to compare the others with.
         target: If given, the points hold the SNR that `rate` needs for it.
         lines: Each with its label.
-        curves: Those that the lines are made of.
+        members: The curves that the lines are made of, each with the label that notes give it.
     """
 
     x: str
     rate: Rate
     target: float | None
     lines: dict[Curve, str]
-    curves: Sequence[Curve]
+    members: Mapping[Curve, str]
 
     @property
     def whole(self) -> Curve:
@@ -80,6 +82,11 @@ class Sweep:
                 words.append(name.replace("/", " = " if ratio == 1 else f" = {ratio:g} "))
         return ", ".join(words)
 
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader should know before quoting the lines."""
+        return caveats(self.members, self.members)
+
     def names(self, own_labels: bool = False) -> dict[Curve, str]:
         """The name of each line. The user's own labels are trusted to say what the links are."""
         if own_labels:
@@ -93,7 +100,7 @@ class Sweep:
                 if np.isnan(point["snr_db"]):
                     is_placed = self.x != TIME and point[self.x] is not None
                     at = phrase(self.x, point[self.x]) if is_placed else point["label"]
-                    yield f"{name}, {at}: {point['note']}."
+                    yield f"{name if name.startswith(at) else f'{name}, {at}'}: {point['note']}."
 
 
 def sweep(
@@ -116,7 +123,8 @@ def sweep(
             moving = {*_moving(curve, x), *tied, *LOOSE}
             fixed = sorted((k, repr(v)) for k, v in curve.facts.items() if k not in moving)
             ratios = [_ratio(curve, partner, x) for partner in tied]
-            return (*fixed, *ratios, own_labels and placed[curve])
+            family = "generator" in moving and curve.label.partition(":")[0]
+            return (*fixed, *ratios, family, own_labels and placed[curve])
 
         return [line for same in group(placed, key).values() for line in _parted(same, x, LOOSE)]
 
@@ -124,12 +132,15 @@ def sweep(
     for partner in PARTNERS.get(x, ()):
         tied += [partner] * (len(lines_with([*tied, partner])) < len(lines_with(tied)))
 
-    lines = {}
+    lines: dict[Curve, str] = {}
+    noted: dict[Curve, str] = {}
     for members in lines_with(tied):
         varied = [
             name for name, value in common([m.facts for m in members]).items() if value is None
         ]
         label = shared_label({each: placed[each] for each in members}, [x, *varied])
+        is_even = len({len(each.parts) for each in members}) == 1  # Means of equally many, or none.
+        noted |= {each: label if is_even else each.label for each in members}
         ratios = {f"{partner}/{x}": _ratio(members[0], partner, x) for partner in tied}
         is_level = x != TIME and _place(members[0], x) is None
         swept = [] if is_level or x == TIME else [*_moving(members[0], x), *tied]
@@ -139,7 +150,7 @@ def sweep(
     # A level follows the line of its label, which thus gets the plainer look.
     firsts = list(lines.values())
     order = sorted(lines, key=lambda line: (firsts.index(lines[line]), line.points[0][x] is None))
-    return Sweep(x, rate, target, {line: lines[line] for line in order}, list(labels))
+    return Sweep(x, rate, target, {line: lines[line] for line in order}, noted)
 
 
 def _column(curves: Sequence[Curve], typed: str) -> str:
@@ -161,10 +172,14 @@ def _at_first_point(curve: Curve, x: str, others: Mapping[Curve, str]) -> Curve:
     if x not in RAYLEIGH_AT or curve.facts["channel_model"] != "rayleigh":
         return curve
     model, value = RAYLEIGH_AT[x]
-    if any(other.facts.get(x) == value for other in others):
-        return curve
     traits = {**curve.traits, "channel_model": model, x: value}
-    return replace(curve, traits=traits, link=[*curve.link, x])
+    moved = replace(curve, traits=traits, link=[*curve.link, x])
+    return curve if _firm(moved) in map(_firm, others) else moved
+
+
+def _firm(curve: Curve) -> Row:
+    """The facts that tell a point of a line from every other."""
+    return {name: value for name, value in curve.facts.items() if name not in ("channel", *LOOSE)}
 
 
 def _place(curve: Curve, x: str) -> Any:
@@ -190,7 +205,9 @@ def _moving(curve: Curve, x: str) -> list[str]:
     if x == "channel":
         return [x, "channel_model", *model_settings(curve), *CORRELATIONS]
     swept = () if _place(curve, x) is None else (x, *FOLLOWERS.get(x, ()))
-    return [*swept, "channel", *sizes]
+    # A block code's generator spells out its modulation, so its label has to say which code it is.
+    spelt = ["generator"] * (x == "modulation" and is_block_code(curve))
+    return [*swept, "channel", *sizes, *spelt]
 
 
 def _ratio(curve: Curve, partner: str, x: str) -> float | None:

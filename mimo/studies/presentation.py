@@ -166,7 +166,7 @@ def plot(
         intervals: Shade the intervals.
         floor: The lowest rate on the axis.
         width: In inches (default: 3.5, one column of a paper; 7.16 for several panels).
-        height: In inches, without a legend that has to go below.
+        height: In inches, without slanted names or a legend that has to go below.
     """
     written = _output(file, choice["out"], "curves.pdf", printing.WITHOUT_DATE)
     rates = [rate] if isinstance(rate, str) else list(dict.fromkeys(rate))

@@ -91,6 +91,54 @@ def test_rayleigh_fading_is_the_first_point_of_rician(results):
     assert lines("channel", "frame_errors") == {"zf": by_model}
 
 
+def test_rician_at_zero_takes_the_place_of_rayleigh_only_on_its_own_line(results):
+    for pilots in 0, 4:
+        for channel, failed in ("iid", 9), ("rician:k=3", 5):
+            results.detector("zf", {10: failed}, **on(channel=channel, pilots=pilots))
+    results.detector("zf", {10: 8}, **on(channel="rician:k=0", pilots=4))
+    assert lines("rician_k", "frame_errors") == {
+        "zf (Rician, perfect CSI)": [(0, 9), (3, 5)],
+        "zf (Rician, pilots=4)": [(0, 8), (3, 5)],
+        "zf (Rayleigh, pilots=4)": [(None, 9)],
+    }
+
+
+def test_a_block_code_is_one_line_against_its_modulation(results):
+    for family, symbols in ("alamouti", 1), ("golden", 2):
+        for modulation, bits in ("qpsk", 2), ("16qam", 4):
+            name = family + f":modulation={modulation}" * (modulation != "qpsk")
+            about = {"psk": None, "modulation": modulation, "bits_per_use": 1.0 * bits * symbols}
+            results.code(name, {10: bits * symbols}, generator=name, **about)
+    assert lines("modulation", "frame_errors") == {
+        "alamouti": [("qpsk", 2), ("16qam", 4)],
+        "golden": [("qpsk", 4), ("16qam", 8)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("labels", "shared"),
+    [
+        (["net-channel-cdl-c", "net-channel-tdl-a_delay_spread_3e-7"], "net"),
+        (["one", "another"], "detnet"),
+    ],
+)
+def test_a_line_through_several_models_is_still_called_our_own_variant(results, labels, shared):
+    for label, channel in zip(labels, ["cdl-c", "tdl-a:delay_spread=3e-7"], strict=True):
+        trained(results, label, {10: 5}, link=Link(4, 4, channel=channel), **on(channel=channel))
+    assert mimo.plot(x="channel", file="a.svg").curves == [f"{shared}, our own variant"]
+    [note] = mimo.show(x="channel").notes
+    assert note.startswith(f"{shared} is our own variant")
+
+
+def test_long_names_of_channels_leave_room_for_the_name_of_the_y_axis(results):
+    for nanoseconds in 30, 300, 1000, 3000:
+        results.detector("zf", {15: 5}, **on(channel=f"tdl-c:delay_spread={nanoseconds}e-9"))
+    figure = mimo.plot(x="channel", rate="fer", file="a.png").figure
+    figure.draw_without_rendering()
+    assert figure.axes[0].get_xticklabels()[0].get_rotation()
+    assert figure.axes[0].yaxis.label.get_window_extent().y1 <= figure.bbox.y1
+
+
 def test_antennas_may_grow_at_one_end_or_at_both(results):
     for tx in 2, 4, 8:
         results.detector("both", {10: tx}, tx=tx, rx=2 * tx)
@@ -125,6 +173,14 @@ def kbest(results):
         errors, about = {0: 800 // k, 10: 80 // k}, {"detector": "kbest", "settings": {"k": k}}
         results.detector(f"kbest:k={k}", errors, seconds=k / 1000, **about)
     results.detector("ml", {0: 100, 10: 10}, detector="ml", seconds=0.02)
+
+
+def test_times_and_gaps_say_which_point_they_are_of(kbest, caplog):
+    header, first = str(mimo.show("kbest", x="time", snr=10)).splitlines()[1:3]
+    assert (header.split()[:2], first.split()[:2]) == (["curve", "k"], ["kbest", "1"])
+    caplog.set_level("INFO")
+    mimo.plot(x="k", target=1e-4, rate="fer", file="a.svg")
+    assert {"ml", "kbest, k=1"} <= {message.partition(":")[0] for message in caplog.messages}
 
 
 def test_the_snr_needed_against_a_detectors_setting_in_every_format(kbest):

@@ -123,6 +123,14 @@ def _name_categories(axes: "Axes", texts: Sequence[str]) -> None:
         axes.set_xticks(range(len(texts)), slanted, rotation=40, ha="right", rotation_mode="anchor")
 
 
+def make_room_for_names(axes: "Axes") -> None:
+    """Lengthen the figure by what slanted names take, which would otherwise squash the axes."""
+    figure: Any = axes.figure
+    if slanted := [name for name in axes.get_xticklabels() if name.get_rotation()]:
+        tallest = max(name.get_window_extent().height for name in slanted)
+        figure.set_figheight(figure.get_figheight() + tallest / figure.dpi)
+
+
 def _some_minor_ticks(value: float, _: float) -> str:
     return f"{value:g}" if f"{value:.0e}"[0] in "25" else ""
 

@@ -100,6 +100,7 @@ def draw_curves(
     entries += [(Line2D([], [], color="black", **MARKS[m]), m) for m in MARKS if m in marks]
     if layout.title:
         figure.suptitle(layout.title, fontsize=9.5)
+    frames.make_room_for_names(panels[0])
     add_legend(figure, entries, may_stretch=not layout.floor)
     return figure
 
