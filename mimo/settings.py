@@ -16,6 +16,8 @@ def with_settings(kind: Any, listed: str, noun: str) -> Any:
             known = ", ".join(f"{key}={default}" for key, default in defaults.items())
             advice = f"Its settings are written {kind.name}:{known}." if known else "It has none."
             raise SpecError(f"{noun} '{kind.name}' has no setting '{setting}'. {advice}")
+        if setting in settings:
+            raise SpecError(f"'{kind.name}:{listed}' gives {setting} twice. Drop one.")
         whole = isinstance(defaults[setting], int)
         try:
             number = float(value)

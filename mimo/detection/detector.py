@@ -46,6 +46,7 @@ class Detector(ABC):
     needs_whole_blocks: bool = False
     takes_rng: bool = False
     is_regularised: bool = False
+    source_hash: str = ""  # Of a user's code alone: the same for any link, settings and weights.
 
     @property
     @abstractmethod

@@ -133,6 +133,8 @@ class Link:
             )
         if self.pilots and self.csi_error:
             raise SpecError("--pilots and --csi-error both set the estimation error. Drop one.")
+        if self.pilots < 0:
+            raise SpecError(f"pilots={self.pilots} is negative. Give a number of channel uses.")
         if self.pilots and self.pilots < self.tx:
             raise SpecError(
                 f"pilots={self.pilots} cannot tell {self.tx} transmit antennas apart. "

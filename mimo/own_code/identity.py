@@ -49,6 +49,13 @@ def code_hash(target: Any) -> str:
     return digest.hexdigest()
 
 
+def source_hash(target: Any) -> str:
+    """Hash only the text of a function, or of an object's class."""
+    is_definition = inspect.isroutine(target) or inspect.isclass(target)
+    text = _source(target if is_definition else type(target))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
 def _parts(value: Any) -> Iterator[Any]:
     torch = sys.modules.get("torch")
     if isinstance(value, list | tuple | dict):

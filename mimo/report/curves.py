@@ -27,7 +27,7 @@ Rate = Literal["ber", "fer", "ser"]
 
 BUILT_IN = {table.name: table for table in (STTC, STTC_FADE, DETECTION)}
 NOT_TRAITS = {"curve_id", "label", "snr_db", "ebn0_db", "start", "frames", "seconds", "device"}
-VERSION_TRAITS = ("version", "model_id")
+VERSION_TRAITS = ("version", "model_id", "source_hash")
 LINK_TRAITS = ("tx", "rx", "psk", "modulation", "bits_per_use", "fading", "length")
 # What tables add to a curve's traits, and so no setting of a detector may be called.
 DERIVED = {

@@ -9,7 +9,7 @@ import numpy as np
 from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.report.analysis import reach
-from mimo.report.curves import VERSION_TRAITS, Curve, Joined, Rate, common, in_order
+from mimo.report.curves import Curve, Joined, Rate, common, in_order
 from mimo.report.descriptions import (
     CORRELATIONS,
     bounded_frames,
@@ -34,8 +34,9 @@ PARTNERS = {
 # Where a channel model is Rayleigh fading.
 RAYLEIGH_AT = {"rician_k": ("rician", 0.0), "nakagami_m": ("nakagami", 1.0)}
 # A model may be trained anew for each point, and a plug-in's version follows its settings. These
-# therefore part curves only where a line would otherwise have two points at one place.
-LOOSE = ("training_link", "training_snr", *VERSION_TRAITS, "mean_of")
+# therefore part curves only where a line would otherwise have two points at one place. An edit
+# changes `source_hash`, which always parts them.
+LOOSE = ("training_link", "training_snr", "version", "model_id", "mean_of")
 FOLLOWERS = {"modulation": ("psk", "bits_per_use"), "psk": ("modulation", "bits_per_use")}
 
 
@@ -85,7 +86,12 @@ class Sweep:
     @property
     def caveats(self) -> list[str]:
         """What a reader should know before quoting the lines."""
-        return caveats(self.members, self.members)
+        edited = [
+            f"The code of {label} was edited between runs, so each version has its own line."
+            for label, lines in group(self.lines, self.lines.__getitem__).items()
+            if len({line.facts.get("source_hash") for line in lines}) > 1
+        ]
+        return [*edited, *caveats(self.members, self.members)]
 
     def names(self, own_labels: bool = False) -> dict[Curve, str]:
         """The name of each line. The user's own labels are trusted to say what the links are."""

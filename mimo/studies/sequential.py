@@ -65,7 +65,9 @@ class SequentialTest:
 
     def advice(self, gains: Sequence[Gain], highest_db: float) -> Iterator[str]:
         """Say what to do about answers that the cap, or the highest SNR tried, cut short."""
-        if any(gain.winner == "undecided" for gain in gains):
+        if any(gain.winner == "undecided" and math.isnan(gain.gain_db) for gain in gains):
+            yield "The frames are too few to find the SNR needed. Raise --frames, or the target."
+        elif any(gain.winner == "undecided" for gain in gains):
             yield "To reach a verdict, raise --frames or --tolerance-db."
         elif not all(map(self._is_precise, gains)):
             yield "The cap came before the gain was known closely. Raise --frames."

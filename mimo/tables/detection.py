@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from mimo.stats.intervals import count_rates
 from mimo.tables.counts import count_table
 from mimo.tables.links import LINK_SETTINGS, add_link_settings
@@ -20,13 +22,20 @@ _COUNTS = count_table(
         "detector": "string",
         "settings": "string",
         "version": "string",  # A hash of a model's weights or of a plug-in's code.
+        "source_hash": "string",
         "modulation": "string",
         **LINK_SETTINGS,
         **_SUMS,
     },
     tuple(_SUMS),
 )
-DETECTION = replace(_COUNTS, version=2, upgrades={1: add_link_settings})
+
+
+def _from_version_1(rows: pa.Table) -> pa.Table:
+    return add_link_settings(rows.append_column("source_hash", pa.repeat("", len(rows))))
+
+
+DETECTION = replace(_COUNTS, version=2, upgrades={1: _from_version_1})
 
 
 def detection_rates(totals: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,8 @@ DETECTION_GROUPS = Table(
     "detection_groups",
     {
         **CURVE_COLUMNS,
-        **dict.fromkeys(("detector", "settings", "version", "modulation", "device"), "string"),
+        **dict.fromkeys(("detector", "settings", "version", "source_hash"), "string"),
+        **dict.fromkeys(("modulation", "device"), "string"),
         **LINK_SETTINGS,
         **_SUMS,
     },

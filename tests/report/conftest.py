@@ -14,7 +14,13 @@ SHARED = {"snr_convention": "receive", "seed": 0, "link_settings": "{}"}
 CODE = {"generator": "[0 0 2 1; 2 1 0 0]", "psk": 4, "tx": 2, "rx": 1, "channel": "rayleigh"}
 CODE |= {"fading": "quasi-static", "length": 130, "purpose": "test", **SHARED}
 CODE |= {"modulation": "qpsk", "bits_per_use": 2.0}
-DETECTOR = {"detector": "zf", "settings": {}, "version": "", "modulation": "qpsk"}
+DETECTOR = {
+    "detector": "zf",
+    "settings": {},
+    "version": "",
+    "source_hash": "",
+    "modulation": "qpsk",
+}
 DETECTOR |= {"tx": 4, "rx": 4, "channel": "iid", **SHARED}
 DETNET_LINK = {"tx": 30, "rx": 60, "modulation": "bpsk", "channel": "detnet"}
 DETNET_LINK |= {"snr_convention": "detnet"}

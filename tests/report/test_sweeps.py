@@ -334,3 +334,18 @@ def test_what_cannot_be_drawn_is_refused(results, cli, arguments, message):
     refused = cli("plot", *arguments)
     assert refused.exit_code == 2
     assert message in refused.stderr
+
+
+def test_an_edited_detector_is_not_joined_to_its_earlier_version():
+    def run(factor, antennas):
+        body = f"(np.linalg.pinv(h) @ y[..., None])[..., 0] * {factor}"
+        Path("own.py").write_text(f"import numpy as np\ndef detect(y, h, v): return {body}")
+        for rx in antennas:
+            mimo.detect("own.py:detect", tx=2, rx=rx, snr=5, frames=50, backend="inline")
+        mimo.export(x="rx", file="lines.csv")
+        return pd.read_csv("lines.csv").groupby("curve")["rx"].agg(list).tolist()
+
+    assert run(1, [2, 3, 4]) == [[2, 3, 4]]
+    assert sorted(run(0.99, [3, 4])) == [[2], [3, 4]]
+    assert "was edited between runs" in str(mimo.show(x="rx"))
+    assert run(0.99, [2]) == [[2, 3, 4]]

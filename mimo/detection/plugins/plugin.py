@@ -55,6 +55,7 @@ class Plugin(Detector):
     takes_tensors: bool = False
     takes_rng: bool = False
     runs_on_gpu: bool = False
+    source_hash: str = ""
     probes: Mapping[float, Outputs] = field(default_factory=dict)
     _process: int = field(default_factory=os.getpid)
 

@@ -76,6 +76,7 @@ class DetectionJob(CurveJob[Detector]):
             "detector": detector.kind,
             "settings": json.dumps(detector.settings, sort_keys=True),
             "version": detector.version_on(link),
+            "source_hash": detector.source_hash,
             "tx": link.tx,
             "modulation": link.modulation,
             "channel": link.channel_name,

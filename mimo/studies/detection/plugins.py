@@ -15,7 +15,7 @@ from mimo.batch.storage.folder import read_file
 from mimo.detection.plugins.calling import OFFERED, explain, is_network, parameters, unwrap
 from mimo.detection.plugins.plugin import Plugin
 from mimo.errors import SpecError
-from mimo.own_code.identity import code_hash, settings_of
+from mimo.own_code.identity import code_hash, settings_of, source_hash
 from mimo.own_code.modules import ModuleFile, OwnModules, is_own
 from mimo.stats.draws import fingerprint
 
@@ -30,7 +30,8 @@ def plugin_from_object(target: Any) -> Plugin:
     listed = ", ".join(f"{key}={value}" for key, value in held.items())
     label = f"{name}({listed})" if 0 < len(held) <= MOST_IN_A_LABEL else name
     version = fingerprint(code_hash(target))
-    return Plugin(name, label, lambda: target, OwnModules(), version, held=held, **_needs(target))
+    about = {"held": held, "source_hash": source_hash(inner), **_needs(target)}
+    return Plugin(name, label, lambda: target, OwnModules(), version, **about)
 
 
 def plugin_from_text(text: str) -> Plugin:
@@ -53,7 +54,9 @@ def plugin_from_text(text: str) -> Plugin:
         raise SpecError(f"Cannot load the detector '{text}'. {explain(error)}") from error
     keywords = _parse_settings(name, parts["settings"] or "", unwrap(target)[0])
     load = partial(_load, module, parts["attribute"])
-    return Plugin(name, text, load, modules, version, keywords, **_needs(target))
+    return Plugin(
+        name, text, load, modules, version, keywords, source_hash=version, **_needs(target)
+    )
 
 
 def _needs(target: Any) -> dict[str, Any]:
