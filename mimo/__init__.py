@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from mimo.studies.sttc.curves import sttc_simulate as sttc_simulate
     from mimo.studies.sttc.search import sttc_search as sttc_search
     from mimo.studies.training.command import detnet_train as detnet_train
+    from mimo.studies.training.command import train as train
     from mimo.studies.training.models import load_model as load_model
     from mimo.tables.counts import count_table as count_table
 else:

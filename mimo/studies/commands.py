@@ -36,6 +36,7 @@ COMMANDS = {
     "microsim fit": Command("microsim.gates", "microsim_fit", "Fit a gate to those competitions."),
     "microsim evaluate": Command("microsim.cases", "microsim_evaluate", "Accuracy of each method."),
     "microsim compare": Command("microsim.pair", "microsim_compare", "Judge one pair of codes."),
+    "train": Command("training.command", "train", "Train a network, built in or your own."),
     "detnet train": Command("training.command", "detnet_train", "Train a model for a link."),
     "detect": Command("detection.curves", "detect", "Error rates of detectors against SNR."),
     "compare": Command("detection.comparison", "compare", "Which detector wins, by how many dB."),

@@ -1,7 +1,6 @@
 """A network is one class and one line that lists it. Nothing else knows its name."""
 
 from pathlib import Path
-from typing import Unpack
 
 import pandas as pd
 import pytest
@@ -14,9 +13,6 @@ from mimo.learning.network import Network
 from mimo.learning.networks import NETWORKS, Listing
 from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
-from mimo.studies.framework.arguments import RunOptions
-from mimo.studies.framework.study import study
-from mimo.studies.training.command import train
 
 LINK = mimo.Link(4, 8)
 
@@ -43,13 +39,10 @@ def _listed(monkeypatch):
     monkeypatch.setitem(NETWORKS, "descent", listing)
 
 
-@study
-def train_descent(*, steps: int, **options: Unpack[RunOptions]):
-    return train(TrainingSpec.of("descent", LINK, steps=steps, batch=64))
-
-
 def test_it_is_trained_stored_found_again_and_scored():
-    barely, trained, again = (train_descent(steps=steps) for steps in (1, 150, 150))
+    barely, trained, again = (
+        mimo.train("descent", link=LINK, steps=steps, batch=64) for steps in (1, 150, 150)
+    )
     assert (trained.reused, again.reused, trained.parameters) == (False, True, 5)
     assert Path(trained.model).name == f"descent-{trained.model_id}.npz"
 

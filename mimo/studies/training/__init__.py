@@ -1,1 +1,1 @@
-"""The `mimo detnet train` command."""
+"""The `mimo train` command."""

@@ -1,4 +1,4 @@
-"""`mimo detnet train`: a model for a link, trained once, here or under Ray Train."""
+"""`mimo train`: a model for a link, trained once, here or under Ray Train."""
 
 import logging
 import shlex
@@ -20,15 +20,18 @@ from mimo.learning.spec import TrainingSpec
 from mimo.link.snr import parse_snr
 from mimo.link.spec import NAMED_LINKS
 from mimo.report.result import Result
-from mimo.studies.detection.links import LinkFlags, resolve_link
+from mimo.studies.channel_flags import given_flags
+from mimo.studies.detection.links import DEFAULT_LINK, LinkFlags, resolve_link
 from mimo.studies.framework.arguments import Count, RunOptions, Seed, Snr
 from mimo.studies.framework.gpus import or_on_cpu, uses_gpu
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.training import models
+from mimo.studies.training.choice import listed_network
 from mimo.studies.training.worker import Assignment, train_here
 from mimo.tables.training import TRAINING
 
-MOST_BATCH = 10**7
+BatchSize = Annotated[int, Field(ge=1, le=10**7)]
+Rate = Annotated[float, Field(gt=0)]
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +77,49 @@ class TrainedModel(Result):
 
 
 @study
+def train(
+    network: Any,
+    *,
+    name: str | None = None,
+    steps: Count | None = None,
+    batch: BatchSize | None = None,
+    learning_rate: Rate | None = None,
+    schedule: Schedule | None = None,
+    snr: Snr | None = None,
+    gpu: bool | None = None,
+    seed: Seed = 0,
+    **options: Unpack[TrainingOptions],
+) -> TrainedModel:
+    """Train a network for a link, or find the model already trained.
+
+    The link is 4x4 QPSK on i.i.d. Rayleigh fading, or for DetNet the link detnet, unless flags say
+    otherwise. An interrupted run goes on from its last checkpoint. Training stays in this process
+    unless --workers, --gpu, --address or --backend ray asks for Ray Train.
+
+    Args:
+        network: A built-in network, with settings as in detnet:layers=12.
+        name: What `mimo detect` may call the model. Default: the network's name.
+        steps: Steps of the optimiser. This and the next three have defaults for each network.
+        batch: Fresh vectors in a step, over all workers.
+        learning_rate: The optimiser's peak rate.
+        schedule: How the rate changes.
+        snr: The range of training SNRs in dB, such as 7:13. The default suits the link.
+        gpu: Insist on a GPU for each worker, or on none. Unasked, this machine's are tried.
+        seed: The seed of the first weights and of all draws.
+    """
+    _require_folder(options["out"])
+    if isinstance(network, TrainingSpec):  # From a study that has settled everything itself.
+        return _obtain(network, name, gpu)
+    network, settings = listed_network(str(network))
+    usual = NAMED_LINKS["detnet"] if network.startswith("detnet-") else DEFAULT_LINK
+    link = resolve_link(usual, **cast(LinkFlags, options))
+    grid = () if snr is None else parse_snr(snr, link.path_loss_db)
+    budget = _given(steps=steps, batch=batch, learning_rate=learning_rate, schedule=schedule)
+    snr_db = (grid[0], grid[-1]) if grid else None
+    return _obtain(TrainingSpec.of(network, link, snr_db, seed, **settings, **budget), name, gpu)
+
+
+@study
 def detnet_train(
     *,
     preset: Literal["shared", "lecture"] = "shared",
@@ -83,8 +129,8 @@ def detnet_train(
     state_width: Annotated[int, Field(ge=1, le=1000)] | None = None,
     residual: Annotated[float, Field(ge=0, lt=1)] | None = None,
     steps: Count | None = None,
-    batch: Annotated[int, Field(ge=1, le=MOST_BATCH)] | None = None,
-    learning_rate: Annotated[float, Field(gt=0)] | None = None,
+    batch: BatchSize | None = None,
+    learning_rate: Rate | None = None,
     schedule: Schedule | None = None,
     snr: Snr | None = None,
     gpu: bool | None = None,
@@ -112,32 +158,35 @@ def detnet_train(
         gpu: Insist on a GPU for each worker, or on none. Unasked, this machine's are tried.
         seed: The seed of the first weights and of all draws.
     """
-    if options["out"] is None:
-        raise SpecError("A model needs a folder to stay in, but out is None. Name a folder.")
-    changes: dict[str, Any] = {
-        "layers": layers,
-        "hidden_width": hidden_width,
-        "state_width": state_width,
-        "residual": residual,
-        "steps": steps,
-        "batch": batch,
-        "learning_rate": learning_rate,
-        "schedule": schedule,
-    }
-    link = resolve_link(NAMED_LINKS["detnet"], **cast(LinkFlags, options))
-    grid = () if snr is None else parse_snr(snr, link.path_loss_db)
-    spec = TrainingSpec.of(
-        f"detnet-{preset}",
-        link,
-        (grid[0], grid[-1]) if grid else None,
-        seed,
-        **{option: value for option, value in changes.items() if value is not None},
+    _require_folder(options["out"])
+    sizes = _given(
+        layers=layers, hidden_width=hidden_width, state_width=state_width, residual=residual
     )
-    return train(spec, name, gpu)
+    return train(
+        f"detnet-{preset}:{','.join(f'{key}={value}' for key, value in sizes.items())}",
+        name=name,
+        steps=steps,
+        batch=batch,
+        learning_rate=learning_rate,
+        schedule=schedule,
+        snr=snr,
+        gpu=gpu,
+        seed=seed,
+        **given_flags(LinkFlags, options),
+    )
 
 
-def train(spec: TrainingSpec, name: str | None = None, gpu: bool | None = None) -> TrainedModel:
-    """Within a study, train any network or find its model, and name that."""
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _require_folder(out: object) -> None:
+    if out is None:
+        raise SpecError("A model needs a folder to stay in, but out is None. Name a folder.")
+
+
+def _obtain(spec: TrainingSpec, name: str | None, gpu: bool | None) -> TrainedModel:
+    """Train a model or find it, and name it."""
     engine, name = active_engine(), spec.network if name is None else name
     _require_name(name)
     workers, batch = engine.placement.workers or 1, spec.hyperparameters.batch

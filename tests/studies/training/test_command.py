@@ -46,6 +46,28 @@ def test_training_leaves_a_model_and_its_log(cli):
     assert log.ber.iloc[-1] == result["ber"]
 
 
+def test_detnet_train_is_train_with_the_network_chosen(cli):
+    first = mimo.detnet_train(**TINY, residual=0.25)
+    flags = ["--tx=2", "--rx=4", "--steps=30", "--batch=16", "--json"]
+    again = json.loads(cli("train", "detnet:layers=3,residual=0.25", *flags).stdout)
+    assert (again["model"], again["reused"]) == (first.model, True)
+
+
+@pytest.mark.parametrize(
+    ("network", "named"),
+    [
+        ("detnett", "Did you mean 'detnet'"),
+        ("detnet:depth=3", "layers=20"),
+        ("detnet:layers=0", "layers=0"),
+        ("detnet:layers=2.5", "whole number"),
+        ("detnet:residual=nan", "residual=nan"),
+        ("detnet:tied=0", "no setting 'tied'"),
+    ],
+)
+def test_a_bad_network_is_refused(cli, network, named):
+    assert named in refusal(cli("train", network))
+
+
 def test_our_variant_is_labelled_as_such(cli):
     assert "our own variant" in cli(*TRAIN).stdout
     assert "our own variant" in cli("detect", "detnet-shared", *TEST).stdout
