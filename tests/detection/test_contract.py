@@ -82,7 +82,7 @@ def test_where_noise_dominates_all_are_close_to_lmmse(detectors, name):
         assert excess(detectors[name], snr_db) == pytest.approx(1, abs=margin)
 
 
-@pytest.mark.parametrize("name", ["sic", "amp", "ep", "kbest", "ml", "detnet"])
+@pytest.mark.parametrize("name", ["sic", "amp", "oamp", "ep", "kbest", "ml", "detnet"])
 def test_a_nonlinear_detector_beats_lmmse(detectors, name):
     assert excess(detectors[name], 10.0, frames=6400) < 0.9
 
@@ -151,5 +151,6 @@ def test_shared_inputs_are_left_as_they_were(detectors, name):
 def test_more_streams_than_antennas(detectors, name):
     assert excess(detectors[name], -10.0, Link(4, 2)) == pytest.approx(1, abs=0.04)
     for snr_db in (30.0, 60.0, 100.0):
-        most = {"mf": 1.4, "lmmse": 1, "kbest": 0.05, "ml": 0.05}.get(name, 0.75)
+        bounds = {"mf": 1.4, "oamp": 1.2, "lmmse": 1, "mmse-biased": 1, "kbest": 0.05, "ml": 0.05}
+        most = bounds.get(name, 0.75)
         assert excess(detectors[name], snr_db, Link(4, 2)) <= most

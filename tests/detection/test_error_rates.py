@@ -48,8 +48,8 @@ def test_zf_keeps_its_closed_form_in_deep_fades():
     assert_ber("zf", link, expected, 6_000_000)
 
 
-@pytest.mark.parametrize("name", BASELINES)
-def test_with_one_stream_every_detector_is_maximum_ratio_combining(name):
+@pytest.mark.parametrize("name", [name for name in BASELINES if name != "mmse-biased"])
+def test_with_one_stream_every_unbiased_detector_is_maximum_ratio_combining(name):
     link = Link(1, 3, "16qam")
     # AMP's later iterations treat the one stream as if it were many.
     text = "amp:iterations=1" if name == "amp" else name
@@ -59,6 +59,20 @@ def test_with_one_stream_every_detector_is_maximum_ratio_combining(name):
 @pytest.mark.parametrize("link", ZERO_FORCING)
 def test_zf_matches_the_published_curves(link):
     assert_ber("zf", NAMED_LINKS[link], dict(enumerate(ZERO_FORCING[link], 8)), 10_000)
+
+
+@pytest.mark.parametrize(
+    ("link", "snr_db", "published"),
+    [(Link(32, 64, "16qam"), 16.0, 7.86e-3), (Link(8, 8, "16qam"), 25.0, 8.58e-2)],
+    ids=str,
+)
+def test_biased_mmse_has_the_published_symbol_error_rate(link, snr_db, published):
+    # From the stored results of RE-MIMO's and GEPNet's authors. `lmmse` is 6 to 8% lower.
+    detectors, frames = {name: BASELINES[name]() for name in ("mmse-biased", "lmmse")}, 60_000
+    tallies = Chain(link, detectors).count([(name, snr_db) for name in detectors], range(frames))
+    biased, unbiased = (each.symbol_errors / (frames * link.tx) for each in tallies.values())
+    assert biased == pytest.approx(published, rel=0.03)
+    assert unbiased < 0.97 * published
 
 
 def test_ml_matches_an_independent_sphere_decoder():
@@ -75,4 +89,5 @@ def test_the_baselines_rank_as_the_literature_has_them():
     ranking = [errors[name] for name in ("mf", "zf", "lmmse", "sic", "ep", "ml")]
     assert ranking == sorted(ranking, reverse=True)
     assert errors["ep"] < errors["amp"] < errors["lmmse"]
+    assert errors["ep"] < errors["oamp"] < errors["lmmse"] < errors["mmse-biased"]
     assert errors["kbest"] == pytest.approx(errors["ml"], rel=0.03)

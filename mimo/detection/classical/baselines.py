@@ -1,13 +1,14 @@
 """The list of built-in detectors."""
 
-from mimo.detection.classical.linear import Lmmse, MatchedFilter, Sic, ZeroForcing
-from mimo.detection.classical.message_passing import Amp, ExpectationPropagation
+from mimo.detection.classical.linear import BiasedMmse, Lmmse, MatchedFilter, Sic, ZeroForcing
+from mimo.detection.classical.message_passing import Amp, ExpectationPropagation, Oamp
 from mimo.detection.classical.tree_search import KBest, MaximumLikelihood
 from mimo.detection.detector import Baseline
 from mimo.settings import with_settings
 
 _KINDS: tuple[type[Baseline], ...] = (
-    MatchedFilter, ZeroForcing, Lmmse, Sic, Amp, ExpectationPropagation, KBest, MaximumLikelihood,
+    MatchedFilter, ZeroForcing, Lmmse, BiasedMmse, Sic,
+    Amp, Oamp, ExpectationPropagation, KBest, MaximumLikelihood,
 )  # fmt: skip
 BASELINES = {kind.name: kind for kind in _KINDS}
 

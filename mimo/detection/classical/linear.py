@@ -1,6 +1,6 @@
 """Linear detectors, and successive cancellation on top of one.
 
-With G = H'H and z = H'y. The three linear detectors are the textbook's, linear over the complex
+With G = H'H and z = H'y. The linear detectors are the textbook's, linear over the complex
 numbers: on a complex channel they make no use of BPSK being real. `sic` and the others do.
 """
 
@@ -60,11 +60,26 @@ class Lmmse(Baseline):
     is_regularised = True
 
     def decide(self, reception: Reception) -> Decision:
-        gram, matched = reception.packed_gram(), reception.matched(every_column=True)
-        energy = reception.link.constellation.energy / reception.step
-        loading = reception.ridge(every_column=True) + reception.noise_variance / energy
-        values, _, gain = algebra.solve(gram, loading, matched)
+        values, _, gain = _mmse(reception)
         return Decision((values / gain.clip(LEAST_GAIN, 1))[:: reception.step])
+
+
+@dataclass(frozen=True)
+class BiasedMmse(Baseline):
+    """x = A^-1 z, the "MMSE" of the papers on learned detectors. It shrinks x towards zero."""
+
+    name = "mmse-biased"
+    is_regularised = True
+
+    def decide(self, reception: Reception) -> Decision:
+        return Decision(_mmse(reception).values[:: reception.step])
+
+
+def _mmse(reception: Reception) -> algebra.Solution:
+    gram, matched = reception.packed_gram(), reception.matched(every_column=True)
+    energy = reception.link.constellation.energy / reception.step
+    loading = reception.ridge(every_column=True) + reception.noise_variance / energy
+    return algebra.solve(gram, loading, matched)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Detectors that alternate between a Gaussian estimate and the constellation: EP and AMP."""
+"""Detectors that alternate between a Gaussian estimate and the constellation: EP, AMP, OAMP."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,6 +9,8 @@ from mimo.detection.detector import Baseline, Decision
 from mimo.detection.reception import Reception
 from mimo.kernels.arrays import Array, like, namespace
 from mimo.link.constellation import Constellation
+
+LEAST_ERROR = 1e-9  # The floor under OAMP's estimate of its own squared error.
 
 
 def posterior(
@@ -126,4 +128,39 @@ class Amp(Baseline):
             residual = matched - algebra.multiply(gram, mean) + onsager
             interference = self.damping * interference + (1 - self.damping) * left
             observed = mean + residual / power
+        return Decision(observed)
+
+
+@dataclass(frozen=True)
+class Oamp(Baseline):
+    """Orthogonal AMP (Ma and Ping 2017), in the form that He, Wen, Jin and Li (2020) unfold.
+
+        v^2 = (|y - Hx|^2 - N sigma^2) / tr(G),   r = x + W (y - Hx),   x <- E[x | r, tau^2]
+
+    W is the LMMSE filter for errors of variance v^2, scaled so that tr(WH) = tr(I), and tau^2 is
+    the mean variance of the error that it leaves in r. The residual is taken within the column
+    space of H, which has N real dimensions: the rest of y is noise alone.
+    """
+
+    name = "oamp"
+    limits: ClassVar = {"iterations": (1, 200)}
+
+    iterations: int = 10
+
+    def decide(self, reception: Reception) -> Decision:
+        constellation, noise = reception.link.constellation, reception.noise_variance
+        gram, matched, ridge = reception.gram(), reception.matched(), reception.ridge()
+        least_squares, _, passed = algebra.solve(gram, ridge, matched)
+        rank, power = passed.sum(0).round(), (algebra.diagonal(gram) + ridge).sum(0)
+        x, residual = 0 * matched, matched
+        for left in reversed(range(self.iterations)):
+            energy = ((least_squares - x) * residual).sum(0)
+            error = ((energy - rank * noise) / power).clip(LEAST_ERROR, None)
+            values, spread, gain = algebra.solve(gram, noise / error + ridge, residual)
+            gain = gain.mean(0).clip(1e-30, 1)
+            observed = x + values / gain
+            if not left:
+                break
+            x, _ = posterior(constellation, observed, gain / (noise * spread.mean(0)))
+            residual = matched - algebra.multiply(gram, x)
         return Decision(observed)

@@ -78,6 +78,10 @@ def lmmse(y, h, noise, points):
     return filters @ y / np.diag(filters @ h).real
 
 
+def biased_mmse(y, h, noise, points):
+    return h.conj().T @ np.linalg.solve(h @ h.conj().T + noise * np.eye(len(y)), y)
+
+
 def sic(y, h, noise, points):
     left, decided = list(range(h.shape[1])), np.zeros(h.shape[1], complex)
     while left:
@@ -118,6 +122,21 @@ def amp(y, h, noise, points):
     return to_symbols(observed, h.shape[1])
 
 
+def oamp(y, h, noise, points):
+    a, b, levels = real_model(y, h, points)
+    q, a = np.linalg.qr(a)
+    b, noise, (rows, size) = q.T @ b, noise / 2, a.shape
+    x = np.zeros(size)
+    for _ in range(4):
+        v2 = max((np.sum((b - a @ x) ** 2) - rows * noise) / np.trace(a.T @ a), 1e-9)
+        w = v2 * a.T @ np.linalg.inv(v2 * a @ a.T + noise * np.eye(rows))
+        w *= size / np.trace(w @ a)
+        r, c = x + w @ (b - a @ x), np.eye(size) - w @ a
+        tau2 = (np.trace(c @ c.T) * v2 + np.trace(w @ w.T) * noise) / size
+        x, _ = moments(r, np.full(size, tau2), levels)
+    return to_symbols(r, h.shape[1])
+
+
 def k_best(k):
     def search(y, h, noise, points):
         order = np.argsort(-np.linalg.norm(h, axis=0))
@@ -152,6 +171,10 @@ CASES = [
     *itertools.product([("mf", mf), ("zf", zf), ("lmmse", lmmse), ("sic", sic)], QAM_LINKS),
     *itertools.product([("ep", ep), ("amp:iterations=5", amp)], [*QAM_LINKS, COMPLEX_BPSK]),
     *itertools.product([("lmmse", lmmse), ("sic", sic), ("ep", ep)], [Link(5, 3)]),
+    *itertools.product(
+        [("mmse-biased", biased_mmse), ("oamp:iterations=4", oamp)],
+        [*QAM_LINKS, COMPLEX_BPSK, Link(5, 3)],
+    ),
     (("sic", sic), REAL_BPSK),
 ]
 
