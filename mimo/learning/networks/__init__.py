@@ -38,4 +38,16 @@ NETWORKS = {
     "detnet-lecture": Listing(
         _DETNET, "DetNet lecture", {"layers": 90, "tied": False}, _NOTEBOOK, Architecture, True
     ),
+    "oampnet2": Listing(
+        "mimo.learning.networks.oampnet2:OampNet2",
+        "OAMP-Net2 (projected residual)",
+        {"layers": 10},
+        Hyperparameters(steps=300, batch=128),
+    ),
+    "mmnet": Listing(
+        "mimo.learning.networks.mmnet:MmNet",
+        "MMNet-iid (projected residual)",
+        {"layers": 10},
+        Hyperparameters(steps=1000, batch=128, learning_rate=0.05),
+    ),
 }

@@ -1,0 +1,40 @@
+"""What the networks that unfold message passing have in common: the denoiser and the loss."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from mimo.errors import SpecError
+from mimo.learning.network import Network
+
+TINY = 1e-12
+
+
+class Unfolded(Network):
+    """A network whose layers alternate between a linear estimate and the constellation.
+
+    Within it, vectors are rows of shape (batch, 1, K), and scalars have shape (batch, 1, 1).
+    """
+
+    def __init__(self, architecture: Any) -> None:
+        super().__init__()
+        if architecture.layers < 1:
+            raise SpecError(f"layers={architecture.layers} is too few: use 1 or more.")
+        levels = torch.arange(1.0 - architecture.levels, architecture.levels, 2)
+        self.levels = nn.Buffer(levels.view(-1, 1, 1, 1), persistent=False)
+
+    def posterior_mean(self, observed: Tensor, variance: Tensor) -> Tensor:
+        """Return E[x | x + n = observed], shape (batch, 1, K), for Gaussian n of this variance."""
+        variance = variance.clamp(min=TINY)
+        # A dead antenna stays at 0, where the slopes of all layers would multiply to infinity.
+        observed = nn.functional.hardshrink(observed, TINY)
+        if len(self.levels) == 2:
+            return (observed / variance).tanh()
+        logits = (observed - self.levels / 2) * (self.levels / variance)
+        return (logits.softmax(0) * self.levels).sum(0)
+
+    def layer_losses(self, estimates: Tensor, sent: Tensor, normalizer: Tensor) -> Tensor:
+        """Count only the last layer, which leaves the others free to overshoot."""
+        last = super().layer_losses(estimates[-1:], sent, normalizer)
+        return nn.functional.pad(last, (len(estimates) - 1, 0))
