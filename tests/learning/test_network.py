@@ -48,6 +48,29 @@ def test_network_follows_the_equations(tied, modulation, state_width, residual):
     torch.testing.assert_close(network.frozen()(*inputs), expected[-1])
 
 
+@pytest.mark.parametrize("size", [1, 64, 75])
+@pytest.mark.parametrize(
+    ("link", "hidden_width", "state_width", "residual"),
+    [(Link(1, 2, "bpsk"), 2, 1, 0.0), (Link(3, 5, "64qam"), 5, 3, 0.9), (Link(15, 30), 8, 2, 0.0)],
+)
+def test_the_kernel_follows_the_equations(link, hidden_width, state_width, residual, size):
+    sizes = link.dimensions, link.constellation.size, 5, hidden_width, state_width, residual
+    network, batch = scrambled(Architecture(*sizes)), draw(link, size=size)
+    expected = plain_estimates(network, batch.gram, batch.matched)[-1]
+    network._estimates = None  # So only the kernel can answer.
+
+    assert expected.abs().max() > 0.01
+    torch.testing.assert_close(
+        network.frozen()(batch.gram, batch.matched), expected, rtol=0, atol=2e-5
+    )
+
+
+def test_the_kernel_refuses_another_size():
+    batch = draw(Link(3, 5))
+    with pytest.raises(ValueError, match="8 unknowns"):
+        DetNet(Architecture(8)).frozen()(batch.gram, batch.matched)
+
+
 def test_loss_and_gradient_are_the_notebooks():
     network, batch = scrambled(Architecture(8, layers=4, tied=False)), draw(Link(4, 16))
     loss = plain_loss(network, batch.gram, batch.matched, batch.sent)

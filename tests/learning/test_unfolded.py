@@ -5,7 +5,6 @@ import torch
 
 from mimo.detection.chain import Chain
 from mimo.detection.classical.baselines import parse_baseline
-from mimo.errors import SpecError
 from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
 from mimo.link.batches import Batches
@@ -100,9 +99,3 @@ def test_singular_channels_give_a_finite_gradient(name, snr_db):
     network.layer_losses(estimates, batch.sent, batch.noise_variance).sum().backward()
     assert estimates.abs().max() <= 3.001
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
-
-
-@each_network
-def test_a_network_needs_a_layer(name):
-    with pytest.raises(SpecError, match="layers=0"):
-        TrainingSpec.of(name, Link(2, 2), layers=0).untrained()

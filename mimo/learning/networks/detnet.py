@@ -42,9 +42,15 @@ def layer(
         weights: W1, b1, and one matrix and bias that give each ramp's argument and then v.
         residual: The share of the previous x and v that is kept.
     """
-    hidden_weight, hidden_bias, output_weight, output_bias = weights
     # Unlike bmm, a product and a sum compile to one fused kernel, and never run in TF32.
-    echo = (gram * x[:, None]).sum(0)
+    return update(matched, (gram * x[:, None]).sum(0), x, v, weights, residual)
+
+
+def update(
+    matched: Tensor, echo: Tensor, x: Tensor, v: Tensor, weights: Weights, residual: float
+) -> tuple[Tensor, Tensor]:
+    """Finish a layer, given H'H x as `echo`. `detnet_kernel` traces this function too."""
+    hidden_weight, hidden_bias, output_weight, output_bias = weights
     inputs = torch.cat([matched[None], v, x[None], echo[None]])
     z = torch.addmm(hidden_bias, hidden_weight, inputs.view(hidden_weight.shape[1], -1)).relu_()
     outputs = torch.addmm(output_bias, output_weight, z).view(-1, *x.shape)
@@ -112,8 +118,14 @@ class DetNet(Network):
 
     @torch.no_grad()
     def frozen(self) -> Estimate:
-        """Prepare the weights only once."""
-        estimates = torch.no_grad()(partial(self._estimates, self._layer_weights(), layer=layer))
+        """Prepare the weights only once, and on a CPU make one kernel of a tied network."""
+        stack = self._layer_weights()
+        if self.architecture.has_kernel and self.t.is_cpu and self.t.dtype == torch.float32:
+            from mimo.learning.networks.detnet_kernel import kernel_of
+
+            kernel = kernel_of(update, self.architecture, stack)
+            return lambda gram, matched, *_: kernel(*self._inputs(gram, matched)).T
+        estimates = torch.no_grad()(partial(self._estimates, stack, layer=layer))
         return lambda gram, matched, *_: estimates(gram, matched)[-1].T
 
     def compiled(self, backend: str = "inductor") -> Estimate:
@@ -123,13 +135,17 @@ class DetNet(Network):
         fused = torch.compile(copy, backend=backend, fullgraph=True, dynamic=False)
         return partial(self.by_layer, layer=fused)
 
-    def _estimates(
-        self, stack: list[Weights], gram: Tensor, matched: Tensor, layer: Layer
-    ) -> list[Tensor]:
+    def _inputs(self, gram: Tensor, matched: Tensor) -> tuple[Tensor, Tensor]:
         gram, matched = gram.permute(1, 2, 0).contiguous(), matched.T.contiguous()
         if self.architecture.tied:
             gains = gram.diagonal().T.clamp(min=torch.finfo(gram.dtype).tiny).contiguous()
             gram, matched = gram / gains, matched / gains
+        return gram, matched
+
+    def _estimates(
+        self, stack: list[Weights], gram: Tensor, matched: Tensor, layer: Layer
+    ) -> list[Tensor]:
+        gram, matched = self._inputs(gram, matched)
         x, estimates = torch.zeros_like(matched), []
         v = matched.new_zeros(self.architecture.state_width, *matched.shape)
         for weights in stack:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mimo.errors import SpecError
 
 MOST_PARAMETERS = 200_000_000
+MOST_TRACED_WEIGHTS = 1000  # Of a layer. Wider ones are slow to compile, and suit torch.
 
 
 @dataclass(frozen=True)
@@ -59,3 +60,8 @@ class Architecture:
     def parameters(self) -> int:
         """The number of trained values."""
         return sum(map(math.prod, self.weight_shapes().values()))
+
+    @property
+    def has_kernel(self) -> bool:
+        """Whether a CPU detects with `detnet_kernel`."""
+        return self.tied and self.parameters <= MOST_TRACED_WEIGHTS * self.layers

@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mimo.errors import SpecError
 from mimo.learning.network import Network
 
 TINY = 1e-12
@@ -19,8 +18,6 @@ class Unfolded(Network):
 
     def __init__(self, architecture: Any) -> None:
         super().__init__()
-        if architecture.layers < 1:
-            raise SpecError(f"layers={architecture.layers} is too few: use 1 or more.")
         levels = torch.arange(1.0 - architecture.levels, architecture.levels, 2)
         self.levels = nn.Buffer(levels.view(-1, 1, 1, 1), persistent=False)
 

@@ -13,6 +13,7 @@ from mimo.detection.plugins.plugin import Plugin
 from mimo.errors import MissingModel, SpecError
 from mimo.learning.model import Model
 from mimo.link.spec import Link
+from mimo.stats.draws import fingerprint
 from mimo.studies.detection.plugins import NOTATION, plugin_from_object, plugin_from_text
 from mimo.studies.training.models import load_model, names_model
 
@@ -36,6 +37,11 @@ class Trained(Detector):
     @property
     def version(self) -> str:
         return self.model.fingerprint
+
+    def version_on(self, link: Link) -> str:
+        """A tied DetNet once ran in torch, which rounds otherwise than its kernel."""
+        has_kernel = getattr(self.model.spec.architecture, "has_kernel", False)
+        return fingerprint(self.version, "kernel") if has_kernel else self.version
 
     def serving(self, link: Link) -> "Trained":
         self.model.check(link)
