@@ -5,7 +5,6 @@ They offer only the operations that DetNet's layer uses. See `mimo.kernels.traci
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -23,6 +22,7 @@ def _clip(value: Value, sign: str, limit: float) -> Value:
 
 
 _clipped: Any = np.frompyfunc(_clip, 3, 1)
+_times_plus: Any = np.frompyfunc(Value.times_plus, 3, 1)
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,7 @@ class TracedTensor:
 
     def addmm(self, matrix: "TracedTensor", column: "TracedTensor") -> "TracedTensor":
         """Return self + matrix @ column, for a single column."""
-        terms = column.values.squeeze(1)
-        sums = [
-            reduce(
-                lambda total, pair: pair[0].times_plus(pair[1], total),
-                zip(row, terms, strict=True),
-                bias,
-            )
-            for row, bias in zip(matrix.values, self.values.squeeze(1), strict=True)
-        ]
-        return TracedTensor.of(sums, -1, 1)
+        sums = self.values
+        for weights, term in zip(matrix.values.T, column.values.squeeze(1), strict=True):
+            sums = _times_plus(weights[:, None], term, sums)
+        return TracedTensor(sums)
