@@ -32,6 +32,21 @@ def detect(y, h, noise_variance, constellation):
     gram = h.conj().mT @ h + LOADING * np.eye(h.shape[-1])
     return np.linalg.solve(gram, h.conj().mT @ y[..., None])[..., 0]
 """
+NETWORK = """
+import torch
+from layers import LAYERS
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.steps = torch.nn.Parameter(torch.full([LAYERS], 0.01))
+
+    def forward(self, y, h, noise_variance):
+        x = torch.zeros_like(h[:, 0])
+        for step in self.steps:
+            x = x + step * (h.mH @ (y[..., None] - h @ x[..., None]))[..., 0]
+        return x
+"""
 SCRIPT = """
 import json, mimo, dice
 print("counts:", json.dumps(dice.counts(mimo.collect(dice.Dice(), frames=dice.FRAMES))))
@@ -169,7 +184,7 @@ def test_a_gpu_that_cannot_come_is_refused(lab):
     assert "lacks 1 of the 1 GPUs needed" in refused.stdout
 
 
-def test_detnet_trains_on_two_hosts_and_is_tested_and_reported_from_s3(lab):
+def test_networks_train_on_two_hosts_and_are_tested_and_reported_from_s3(lab):
     """Each worker has one CPU and the head has none, so two training workers are two hosts."""
     out = f"{BUCKET}/detnet"
     lab.submit(f"detnet train --workers 2 --steps 200 --out {out}").finish()
@@ -178,6 +193,17 @@ def test_detnet_trains_on_two_hosts_and_is_tested_and_reported_from_s3(lab):
     detnet, zero_forcing = json.loads(tested.stdout)
     assert detnet["ber_high"] < zero_forcing["ber_low"]
     assert "detnet-shared" in lab.laptop.run(f"mimo show --out {out}").stdout
+
+    (nets := lab.laptop.home / "nets").mkdir()
+    (nets / "net.py").write_text(NETWORK)
+    (nets / "layers.py").write_text("LAYERS = 4\n")
+    lab.ray("rsync-up", "nets/ nets/").finish()
+    lab.submit(f"train nets/net.py:Net --tx 4 --rx 16 --workers 2 --steps 200 --out {out}").finish()
+
+    assert not any((worker.home / "nets").exists() for worker in lab.workers)
+    tested = lab.laptop.run(f"mimo detect Net mf --snr 10 --out {out} --json")
+    own, matched_filter = json.loads(tested.stdout)
+    assert own["ber_high"] < matched_filter["ber_low"]
     lab.laptop.run(f"mimo report --out {out}")
 
 

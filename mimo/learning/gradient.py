@@ -1,6 +1,7 @@
 """A network's loss and its gradient: eager on a CPU, compiled and captured on a GPU."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -35,16 +36,25 @@ def zero_forcing_error(batch: Batch) -> Tensor:
     return error.square().mean((1, 2)).maximum(batch.noise_variance / 10)
 
 
+def trainable(network: Network) -> list[Tensor]:
+    return [each for each in network.parameters() if each.requires_grad]
+
+
+def as_reals(values: Tensor) -> Tensor:
+    """View complex numbers as pairs of real ones."""
+    return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+
+
 def gradient(network: Network, by_layer: Estimate, *inputs: Tensor) -> Tensor:
-    """Return the gradient of all parameters as one vector, with the loss as a last entry.
+    """Return the gradient of all trainable parameters as one vector, with the loss as a last entry.
 
     Args:
         by_layer: The network's method of that name, or its compiled form.
-        inputs: H'H, H'y, the noise variance, the levels sent and the loss's normalizer.
+        inputs: The arguments of `by_layer`, the levels sent and the loss's normalizer.
     """
-    loss = network.layer_losses(by_layer(*inputs[:3]), *inputs[3:]).sum()
-    parts = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
-    return torch.cat([part.flatten() for part in (*parts, loss.detach())])
+    loss = network.layer_losses(by_layer(*inputs[:-2]), *inputs[-2:]).sum()
+    parts = torch.autograd.grad(loss, trainable(network), materialize_grads=True)
+    return torch.cat([as_reals(part).flatten() for part in (*parts, loss.detach())])
 
 
 class GpuGradient:
@@ -68,6 +78,8 @@ class GpuGradient:
     def _prepare(self, inputs: list[Tensor]) -> Gradient:
         step = eager = partial(gradient, self._network, self._network.by_layer)
         eager(*inputs)  # If even this fails, the fault is not the compiler's or the graph's.
+        if not self._network.capturable:
+            return eager
         if self._compiled:
             with _optional("Compiling the network", "It needs a C compiler and Python's headers."):
                 compiled = partial(gradient, self._network, self._network.compiled())
@@ -91,6 +103,8 @@ def _captured(step: Gradient, inputs: list[Tensor]) -> Gradient:
     with torch.cuda.stream(stream):
         for _ in range(WARM_UP_STEPS):  # Autotuning and cuBLAS's set-up cannot be captured.
             step(*inputs)
+        with _refusing_to_wait():  # A capture that fails midway can spoil torch's generator.
+            step(*inputs)
         # NCCL's watchdog thread polls events, which the default mode would count as an error.
         with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             result = step(*inputs)
@@ -102,6 +116,18 @@ def _captured(step: Gradient, inputs: list[Tensor]) -> Gradient:
         return result
 
     return replay
+
+
+@contextmanager
+def _refusing_to_wait() -> Iterator[None]:
+    """Make an error of whatever waits for the device, such as `item` or `linalg.solve`."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # Torch calls this switch a prototype.
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """A trained network as a value, and as a file that loads without unpickling and without torch.
 
 The file is a NumPy .npz archive: `header` (JSON text with the format version and the spec), the
-weights under their names, and the training log. A checkpoint adds Adam's `moments`.
+weights under their names, and the training log. A checkpoint adds its optimiser's `moments`.
+Of a user's network, the file holds only the name and a hash.
 """
 
 import io
@@ -20,7 +21,7 @@ from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
 
 if TYPE_CHECKING:
-    from mimo.learning.network import Network
+    import torch
 
 FORMAT_VERSION = 1
 
@@ -40,7 +41,8 @@ class Model:
     Attributes:
         seconds: The time that those steps took.
         history: For each logged step, every layer's loss and BER, shape (2, layers).
-        moments: Adam's two running means, shape (2, parameters), while training is unfinished.
+        moments: The optimiser's state, while training is unfinished.
+        ep_ber: EP's BER on the vectors of that log, once training is finished.
     """
 
     spec: TrainingSpec
@@ -48,7 +50,8 @@ class Model:
     seconds: float
     weights: dict[str, Floats] = field(repr=False)
     history: dict[int, Floats] = field(repr=False)
-    moments: Floats | None = field(default=None, repr=False)
+    moments: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
+    ep_ber: float | None = None
 
     @property
     def link(self) -> Link:
@@ -76,25 +79,36 @@ class Model:
     def fingerprint(self) -> str:
         """A hash of all that changes its decisions."""
         weights = (self.weights[name].tobytes() for name in sorted(self.weights))
-        return fingerprint(vars(self.spec.architecture), *weights)
+        code = [self.spec.own.attribute, self.spec.own.code_hash] if self.spec.own else []
+        return fingerprint(vars(self.spec.architecture), *code, *weights)
 
     def check(self, link: Link) -> None:
         """Refuse other antennas or another constellation. Another channel model is only noted."""
         own = self.link
-        if (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation):
+        is_resized = (link.tx, link.rx, link.modulation) != (own.tx, own.rx, own.modulation)
+        # A user's network gets y and h, which are real on some links and complex on others.
+        if is_resized or (self.spec.own and link.parts != own.parts):
             raise SpecError(
                 f"This model was trained for {own}, and cannot serve {link}. Drop the link's "
-                "flags, or give the same ones to `mimo detnet train`."
+                "flags, or give the same ones to `mimo train`."
             )
         if link.for_part("train") != own:
             log.warning("This model was trained for %s, and is being tested on %s.", own, link)
 
-    def network(self) -> "Network":
-        """Build the torch module, on the CPU."""
+    def network(self) -> Any:
+        """Build the torch module, on the CPU. A user's is an instance of their own class."""
+        return self.restored().module.eval() if self.spec.own else self.restored()
+
+    def restored(self, device: "torch.device | str" = "cpu") -> Any:
+        """Build the `Network` that holds these weights."""
         import torch
 
-        network = self.spec.untrained()
-        network.load_state_dict({name: torch.tensor(each) for name, each in self.weights.items()})
+        network = self.spec.untrained(device)
+        try:
+            network.load_state_dict({key: torch.tensor(each) for key, each in self.weights.items()})
+        except RuntimeError as error:
+            reason = " ".join(str(error).split())
+            raise SpecError(f"The weights do not fit {self.label}. {reason:.300}") from None
         return network
 
     def to_bytes(self) -> bytes:
@@ -106,10 +120,10 @@ class Model:
             "step": self.step,
             "seconds": self.seconds,
             "logged_steps": list(self.history),
+            "ep_ber": self.ep_ber,
         }
         arrays: dict[str, Any] = {**self.weights, "history": list(self.history.values())}
-        if self.moments is not None:
-            arrays["moments"] = self.moments
+        arrays |= self.moments
         file = io.BytesIO()
         np.savez(file, header=json.dumps(header), **arrays)
         return file.getvalue()
@@ -125,7 +139,7 @@ class Model:
                     return cls._parse(header, arrays)
         except Exception as error:  # zipfile and NumPy meet broken bytes with a dozen kinds.
             raise DamagedModel(
-                f"'{name}' is damaged, or is not a model from `mimo detnet train`. Copy it again, "
+                f"'{name}' is damaged, or is not a model from `mimo train`. Copy it again, "
                 "or train a new one."
             ) from error
         raise SpecError(
@@ -137,9 +151,11 @@ class Model:
     def _parse(cls, header: dict[str, Any], arrays: dict[str, Floats]) -> "Model":
         spec = TrainingSpec.from_json(header["spec"])
         history = dict(zip(header["logged_steps"], arrays.pop("history"), strict=True))
-        moments = arrays.pop("moments", None)
+        moments = {key: arrays.pop(key) for key in list(arrays) if key.split(".")[0] == "moments"}
         shapes = {name: each.shape for name, each in arrays.items() if np.isfinite(each).all()}
-        expected = getattr(spec.architecture, "weight_shapes", shapes.copy)()
-        if shapes != expected or len(shapes) < len(arrays):
-            raise ValueError(f"The weights should be finite, and have the shapes {expected}.")
-        return cls(spec, header["step"], header["seconds"], arrays, history, moments)
+        expected = getattr(spec.architecture, "weight_shapes", shapes.copy)
+        # A user's network may hold infinities on purpose, as in an attention mask.
+        if not spec.own and (shapes != expected() or len(shapes) < len(arrays)):
+            raise ValueError(f"The weights should be finite, and have the shapes {expected()}.")
+        step, seconds = header["step"], header["seconds"]
+        return cls(spec, step, seconds, arrays, history, moments, header.get("ep_ber"))

@@ -16,9 +16,11 @@ class Network(nn.Module):
     Attributes:
         activations: How many values the backward pass keeps for one vector, if that is so many
             that a batch should be cut into pieces.
+        capturable: Whether to try to hold a training step in a CUDA graph.
     """
 
     activations = 1
+    capturable = True
 
     def by_layer(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Tensor:
         """Estimate x in each layer, shape (layers, batch, K), from the fields of a `Batch`."""
@@ -26,7 +28,11 @@ class Network(nn.Module):
 
     def forward(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Tensor:
         """Return the last layer's estimate, shape (batch, K)."""
-        return self.by_layer(gram, matched, noise_variance)[-1]
+        return self.decide(self.by_layer(gram, matched, noise_variance))[-1]
+
+    def decide(self, outputs: Tensor) -> Tensor:
+        """Turn what `by_layer` returns into estimates, if it is something else, such as logits."""
+        return outputs
 
     def layer_losses(self, estimates: Tensor, sent: Tensor, normalizer: Tensor) -> Tensor:
         """Return each layer's term of the loss: the mean of |x - x_k|^2 / K / `normalizer`."""

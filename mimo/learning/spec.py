@@ -3,17 +3,22 @@
 import math
 from dataclasses import asdict, dataclass, fields, replace
 from pkgutil import resolve_name
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from mimo.learning.hyperparameters import Hyperparameters
 from mimo.learning.networks import NETWORKS, Listing
+from mimo.learning.own.source import Source
 from mimo.link.spec import Link
-from mimo.stats.draws import fingerprint
+from mimo.stats.draws import block_key, fingerprint
 
 if TYPE_CHECKING:
+    import torch
+
     from mimo.learning.network import Network
 
 ALGORITHM_VERSION = 1  # Raise it when the same spec would train a different model.
+OWN_HYPERPARAMETERS = Hyperparameters(learning_rate=5e-3)
 
 
 @dataclass(frozen=True)
@@ -21,9 +26,10 @@ class TrainingSpec:
     """All that decides a model, up to the luck of training.
 
     Attributes:
-        network: Its name in `NETWORKS`.
-        architecture: Its sizes, as attributes.
+        network: Its name in `NETWORKS`, or that of a user's class.
+        architecture: Its sizes, or the settings of a user's class, as attributes.
         snr_db: Each training vector has an SNR drawn uniformly between these two.
+        own: Where a user's class is.
     """
 
     network: str
@@ -32,6 +38,7 @@ class TrainingSpec:
     hyperparameters: Hyperparameters
     snr_db: tuple[float, float]
     seed: int = 0
+    own: Source | None = None
 
     @classmethod
     def of(
@@ -57,8 +64,26 @@ class TrainingSpec:
         low, high = snr_db or usual_snr_db(link)
         return cls(network, link, architecture, chosen, (float(low), float(high)), seed)
 
+    @classmethod
+    def of_own(
+        cls,
+        source: Source,
+        settings: dict[str, Any],
+        link: Link,
+        snr_db: tuple[float, float] | None = None,
+        seed: int = 0,
+        **changes: Any,
+    ) -> "TrainingSpec":
+        """Do the same for a user's class. `changes` are hyperparameters."""
+        link, name = link.for_part("train"), source.attribute.rpartition(".")[2]
+        chosen, (low, high) = replace(OWN_HYPERPARAMETERS, **changes), snr_db or usual_snr_db(link)
+        architecture = SimpleNamespace(**settings)
+        return cls(name, link, architecture, chosen, (float(low), float(high)), seed, source)
+
     @property
     def listing(self) -> Listing:
+        if self.own:
+            return Listing("", str(self.own), {}, OWN_HYPERPARAMETERS)
         return NETWORKS[self.network]
 
     @property
@@ -67,17 +92,27 @@ class TrainingSpec:
 
     @property
     def model_id(self) -> str:
-        """A hash of the spec, without the place of any channel file."""
-        return fingerprint(ALGORITHM_VERSION, self.to_json() | {"link": self.link.key})
+        """A hash of the spec, without the place of any channel file or code."""
+        code = {"own": [str(self.own), self.own.code_hash]} if self.own else {}
+        return fingerprint(ALGORITHM_VERSION, self.to_json() | {"link": self.link.key} | code)
 
-    def untrained(self, seed: int = 0) -> "Network":
-        """Build the torch module on the CPU, and leave torch's global generator as it was."""
+    def seed_of(self, block: int, stream: str) -> int:
+        """The seed of one of its streams of random numbers."""
+        return int(block_key(self.seed, self.link.key, "train", block, stream)[0])
+
+    def untrained(self, device: "torch.device | str" = "cpu") -> "Network":
+        """Build the torch module, and leave torch's global generators as they were."""
         import torch
 
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        from mimo.learning.own.network import OwnNetwork
+        from mimo.learning.randomness import own_generators, seed_generators
+
+        with own_generators(device := torch.device(device)):
+            seed_generators(self.seed_of(0, "weights"), device)
+            if self.own:
+                return OwnNetwork(self.own.code, self.link, device)
             network: Network = resolve_name(self.listing.module)(self.architecture)
-        return network
+        return network.to(device)
 
     def to_json(self) -> dict[str, Any]:
         """Describe the spec in JSON values, under the keys that ids and files have always had."""
@@ -85,6 +120,8 @@ class TrainingSpec:
         recipe["yardstick"] = recipe.pop("normalizer")
         plain = {"link": self.link.to_json(), "architecture": vars(self.architecture)}
         plain |= {"recipe": recipe, "snr_db": list(self.snr_db), "seed": self.seed}
+        if self.own:
+            return plain | {"network": self.network, "own": self.own.to_json()}
         return plain if _network_of(plain) == self.network else plain | {"network": self.network}
 
     @classmethod
@@ -93,8 +130,9 @@ class TrainingSpec:
         network, recipe, (low, high) = _network_of(plain), dict(plain["recipe"]), plain["snr_db"]
         chosen = Hyperparameters(normalizer=recipe.pop("yardstick"), **recipe)
         link, sizes = Link.from_json(plain["link"]), plain["architecture"]
-        architecture = NETWORKS[network].architecture(**sizes)
-        return cls(network, link, architecture, chosen, (low, high), plain["seed"])
+        own = Source.from_json(plain["own"]) if "own" in plain else None
+        architecture = (SimpleNamespace if own else NETWORKS[network].architecture)(**sizes)
+        return cls(network, link, architecture, chosen, (low, high), plain["seed"], own)
 
 
 def _network_of(plain: dict[str, Any]) -> str:

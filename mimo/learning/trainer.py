@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from mimo.errors import RunError
+from mimo.errors import RunError, SpecError
 from mimo.kernels.allocator import keep_freed_memory
 from mimo.kernels.devices import fitting
-from mimo.learning.gradient import GpuGradient, Gradient, gradient, zero_forcing_error
+from mimo.learning.gradient import GpuGradient, Gradient, as_reals, gradient, trainable
 from mimo.learning.model import Floats, Model
+from mimo.learning.network import Network
+from mimo.learning.optimizers import FlatAdam, Optimizer, OwnOptimizer
+from mimo.learning.own.network import OwnNetwork
+from mimo.learning.randomness import own_generators, seed_generators
 from mimo.learning.spec import TrainingSpec
-from mimo.link.batches import Batches
-from mimo.stats.draws import block_key
+from mimo.learning.vectors import AtAntennas, Reduced, Vectors
 
 MOST_LOGGED_INTERVALS = 20
 LEAST_LOGGED_INTERVAL = 25
@@ -27,7 +30,6 @@ CACHED_GRAM_ENTRIES = 1_000_000
 MOST_ACTIVATIONS = 100_000_000
 GPU_BYTES = 16  # For each value: single precision, two graphs, and as much again to spare.
 WORTH_COMPILING = 200_000  # Layers times steps. A shorter run ends before compiling has paid.
-ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
 class NonFiniteLoss(RunError):
@@ -57,21 +59,24 @@ class Trainer:
         keep_freed_memory()
         self.step, self.seconds = (resume.step, resume.seconds) if resume else (0, 0.0)
         self.history = dict(resume.history) if resume else {}
-        self.network = resume.network() if resume else spec.untrained(self._seed(0, "weights"))
+        # A checkpoint's own spec lacks the code of a user's network.
+        build = replace(resume, spec=spec).restored if resume else spec.untrained
+        self.network: Network = build(device)
+        if not (parameters := trainable(self.network)):
+            raise SpecError(f"{spec.listing.label} has no parameters to train.")
+        self.device, self._size = parameters[0].device, sum(as_reals(p).numel() for p in parameters)
+        self._optimizer: Optimizer
+        self._vectors: Vectors
+        if isinstance(self.network, OwnNetwork):
+            self._share_first_weights()
+            self._optimizer = OwnOptimizer(self.network, spec.hyperparameters)
+            self._vectors = AtAntennas(spec, self.device)
+        else:
+            self._optimizer = FlatAdam(self.network, spec.hyperparameters)
+            self._vectors = Reduced(spec, self.device)
+        if resume and resume.moments:
+            self._optimizer.restore(resume.moments, self.step)
 
-        # The parameters become views of one vector: one all-reduce and one Adam kernel a step.
-        self._weights = parameters_to_vector(self.network.to(device).parameters()).detach()
-        vector_to_parameters(self._weights, self.network.parameters())
-        self.device = self._weights.device
-        self._moments = [torch.zeros_like(self._weights) for _ in range(2)]
-        if resume and resume.moments is not None:
-            self._moments = [torch.tensor(each, device=self.device) for each in resume.moments]
-        self._adam = torch.optim.Adam([self._weights], fused=True)
-        state = [self._weights.new_tensor(self.step), *self._moments]
-        self._adam.state[self._weights] = dict(zip(ADAM_STATE, state, strict=True))
-
-        self._batches = Batches(spec.link, self.device)
-        self._generator = torch.Generator(self.device)
         self._share = len(range(rank, spec.hyperparameters.batch, workers))
         self._gradient: Gradient = partial(gradient, self.network, self.network.by_layer)
         # On a CPU, keep H'H in the cache, and keep the memory from growing with the batch.
@@ -80,10 +85,17 @@ class Trainer:
         if self.device.type == "cuda":
             self._prepare_for_gpu()
 
+    def _share_first_weights(self) -> None:
+        """A user's class may draw them from a generator that no seed of ours reaches."""
+        for values in self.network.state_dict().values() if self.workers > 1 else ():
+            torch.distributed.broadcast(as_reals(first := values.contiguous()), 0)
+            values.copy_(first)
+
     def _prepare_for_gpu(self) -> None:
         """Take the whole share in one piece if there is room, since each piece is a replay."""
         spec, link = self.spec, self.spec.link
-        work = getattr(spec.architecture, "layers", 1) * spec.hyperparameters.steps
+        layers = 0 if spec.own else getattr(spec.architecture, "layers", 1)
+        work = layers * spec.hyperparameters.steps
         self._gradient = GpuGradient(self.network, work >= WORTH_COMPILING, spec.listing.large)
         values = self.network.activations + 4 * link.dimensions * (link.dimensions + link.rx)
         self._piece = fitting(self.device, GPU_BYTES * values, max(self._piece, self._share))
@@ -98,6 +110,10 @@ class Trainer:
         Raises:
             NonFiniteLoss: On all workers at once. Every checkpoint so far gave a finite loss.
         """
+        with own_generators(self.device):
+            return self._run(on_step, on_checkpoint)
+
+    def _run(self, on_step: Callable[[int], None], on_checkpoint: Callable[[Model], None]) -> Model:
         steps, leads = self.spec.hyperparameters.steps, self.rank == 0
         logged = range(0, steps, max(steps // MOST_LOGGED_INTERVALS, LEAST_LOGGED_INTERVAL))
         unseen = GPU_STEPS_UNSEEN if self.device.type == "cuda" else 1
@@ -106,12 +122,15 @@ class Trainer:
         while self.step < steps:
             if leads and self.step in logged:
                 self.history[self.step] = self.measure()
+            # Batch normalisation's statistics move with the gradient, and a resumed run repeats it.
+            is_due = leads and self.step % unseen == 0 and time.monotonic() >= due
+            weights = self._weights() if is_due else None
             total = self.next_gradient()
             if self.step % unseen == 0:
                 self._require_finite(total)
                 self.seconds = (now := time.monotonic()) - began
-                if leads and now >= due:
-                    on_checkpoint(self._model(torch.stack(self._moments).cpu().numpy()))
+                if weights:
+                    on_checkpoint(replace(self._model(weights), moments=self._optimizer.state()))
                     due = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / CHECKPOINT_SHARE)
                 if leads:
                     on_step(self.step)
@@ -121,11 +140,11 @@ class Trainer:
             self.history[steps] = self.measure()
             on_step(steps)
         self.seconds = time.monotonic() - began
-        return self._model()
+        return replace(self._model(self._weights()), ep_ber=self._ep_ber() if leads else None)
 
     def next_gradient(self) -> Tensor:
         """Return this step's gradient and loss over the whole batch, as `gradient` does."""
-        total = self._weights.new_zeros(len(self._weights) + 1)
+        total = torch.zeros(self._size + 1, dtype=torch.float32, device=self.device)
         for size, inputs in self._draw(self._share, self.step, f"{self.rank} of {self.workers}"):
             total.add_(self._gradient(*inputs), alpha=size / self.spec.hyperparameters.batch)
         if self.workers > 1:
@@ -133,50 +152,62 @@ class Trainer:
         return total
 
     def update(self, gradient: Tensor) -> None:
-        """Take one step of Adam (Kingma and Ba, 2015)."""
-        if clip := self.spec.hyperparameters.clip:
-            gradient = gradient / (gradient.norm() / clip).clamp(min=1)
-        self._weights.grad = gradient
-        self._adam.param_groups[0]["lr"] = self.spec.hyperparameters.rate_at(self.step)
-        self._adam.step()
+        """Take one step of the optimiser."""
+        self._optimizer.step(gradient, self.step)
         self.step += 1
 
     @torch.no_grad()
     def measure(self) -> Floats:
         """Return each layer's loss and BER, shape (2, layers), on vectors never trained on."""
-        link, sums = self.spec.link, []
+        sums = []
+        self.network.eval()
         for size, (*inputs, sent, normalizer) in self._draw(LOGGED_VECTORS, 0, "log"):
-            estimates = self.network.by_layer(*inputs)
-            losses = self.network.layer_losses(estimates, sent, normalizer)
-            wrong = link.constellation.bit_errors(estimates.mT, sent.T.contiguous())
-            sums.append(torch.stack([losses * size, wrong.sum((1, 2)) / link.bits]))
+            outputs = self.network.by_layer(*inputs)
+            losses = self.network.layer_losses(outputs, sent, normalizer)
+            sums.append(
+                torch.stack([losses * size, self._wrong(self.network.decide(outputs), sent)])
+            )
+        self.network.train()
         return (torch.stack(sums).sum(0) / LOGGED_VECTORS).cpu().numpy()
+
+    def _ep_ber(self) -> float:
+        """Return EP's BER on the vectors that `measure` draws."""
+        sums = [
+            self._wrong(self._vectors.by_ep(*inputs)[None].to(self.device), sent)
+            for _, (*inputs, sent, _) in self._draw(LOGGED_VECTORS, 0, "log")
+        ]
+        return float(torch.stack(sums).sum()) / LOGGED_VECTORS
+
+    def _wrong(self, estimates: Tensor, sent: Tensor) -> Tensor:
+        """Return each layer's bit errors, over the bits in one vector."""
+        link = self.spec.link
+        wrong: Tensor = link.constellation.bit_errors(estimates.mT, sent.T.contiguous())
+        return wrong.sum((1, 2)) / link.bits
 
     def _draw(self, count: int, block: int, stream: str) -> Iterator[tuple[int, list[Tensor]]]:
         """Yield vectors in nearly equal pieces."""
-        generator, (low, high) = self._generator, self.spec.snr_db
-        generator.manual_seed(self._seed(block, stream))
+        self._vectors.seed(self.spec.seed_of(block, stream))
+        if isinstance(self.network, OwnNetwork):  # It may draw too, as dropout does.
+            seed_generators(seed := self.spec.seed_of(block, f"{stream}, network"), self.device)
+            kind = type(self.network.rng.bit_generator)
+            self.network.rng.bit_generator.state = kind(seed).state
         pieces = -(-count // self._piece)
         for piece in range(pieces):
             size = len(range(piece, count, pieces))
-            snr_db = low + (high - low) * torch.rand(size, generator=generator, device=self.device)
-            batch = self._batches.draw(snr_db, generator)
-            by_zf = self.spec.hyperparameters.normalizer == "zf"
-            normalizer = zero_forcing_error(batch) if by_zf else batch.noise_variance
-            yield size, [batch.gram, batch.matched, batch.noise_variance, batch.sent, normalizer]
-
-    def _seed(self, block: int, stream: str) -> int:
-        return int(block_key(self.spec.seed, self.spec.link.key, "train", block, stream)[0])
+            yield size, self._vectors.draw(size)
 
     def _require_finite(self, total: Tensor) -> None:
         if not total.isfinite().all():
             rate = self.spec.hyperparameters.learning_rate
             raise NonFiniteLoss(
                 f"The loss or its gradient was no longer finite by step {self.step:,}. Use a "
-                f"--learning-rate below {rate:g}, or fewer --layers."
+                f"--learning-rate below {rate:g}, or fewer layers."
             )
 
-    def _model(self, moments: Floats | None = None) -> Model:
-        state = self.network.state_dict()
-        weights = {name: each.cpu().numpy().copy() for name, each in state.items()}
-        return Model(self.spec, self.step, self.seconds, weights, dict(self.history), moments)
+    def _weights(self) -> dict[str, Floats]:
+        return {
+            name: each.numpy(force=True).copy() for name, each in self.network.state_dict().items()
+        }
+
+    def _model(self, weights: dict[str, Floats]) -> Model:
+        return Model(self.spec, self.step, self.seconds, weights, dict(self.history))

@@ -11,7 +11,7 @@ TRAINING = Table(
         "link": "string",
         "step": "int64",
         "layer": "int64",
-        "loss": "float64",  # The layer's term in the loss. Its weight, log(layer), starts at 0.
+        "loss": "float64",  # The layer's term in the loss. DetNet gives its first layer no weight.
         "ber": "float64",
     },
     key=(),

@@ -24,7 +24,7 @@ def _one_thread():
 def interrupt(monkeypatch):
     """Train inline, with a checkpoint at every step, until Ctrl-C comes during `step`."""
 
-    def train_until(step, **options):
+    def train_until(step, network=None, **options):
         update = detnet_training.Trainer.update
 
         def update_or_stop(trainer, gradient):
@@ -37,6 +37,6 @@ def interrupt(monkeypatch):
             patch.setattr(detnet_training, "CHECKPOINT_SHARE", float("inf"))
             patch.setattr(detnet_training.Trainer, "update", update_or_stop)
             with pytest.raises(KeyboardInterrupt):
-                mimo.detnet_train(**options)
+                mimo.train(network, **options) if network else mimo.detnet_train(**options)
 
     return train_until

@@ -16,6 +16,8 @@ from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
 from mimo.link.batches import Batch, Batches
 from mimo.link.spec import Link
+from mimo.studies.training.own import own_network
+from tests.learning.own_networks import FILE
 
 LINK = Link(2, 4, "16qam")
 
@@ -52,6 +54,8 @@ def tape(monkeypatch):
     tape = Tape()
     monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: tape)
     monkeypatch.setattr(torch.cuda, "graph", recording)
+    monkeypatch.setattr(torch.cuda, "get_sync_debug_mode", Mock())
+    monkeypatch.setattr(torch.cuda, "set_sync_debug_mode", Mock())
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
     monkeypatch.setattr(torch.cuda, "Stream", Mock())
     monkeypatch.setattr(torch.cuda, "current_stream", Mock())
@@ -59,7 +63,10 @@ def tape(monkeypatch):
 
 
 def assert_trains_as_on_a_cpu(preset):
-    spec = TrainingSpec.of(f"detnet-{preset}", LINK, layers=3, batch=32)
+    assert_steps_as_on_a_cpu(TrainingSpec.of(f"detnet-{preset}", LINK, layers=3, batch=32))
+
+
+def assert_steps_as_on_a_cpu(spec):
     eager, captured = Trainer(spec), Trainer(spec)
     captured._prepare_for_gpu()
     for _ in range(5):
@@ -89,6 +96,15 @@ def test_a_users_own_precision_is_kept(tape, switch, chosen, preset):
         assert tape.precisions == {torch.backends.cuda.matmul.fp32_precision} == {chosen}
     finally:
         switch.fp32_precision = "none"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_captured"),
+    [("Logits", True), ("Complex", True), ("Annealed", False), ("Dithered", False)],
+)
+def test_a_users_network_is_captured_unless_python_changes_its_steps(tape, name, is_captured):
+    assert_steps_as_on_a_cpu(TrainingSpec.of_own(*own_network(f"{FILE}:{name}"), LINK, batch=32))
+    assert bool(tape.calls) == is_captured
 
 
 def test_a_failed_capture_leaves_eager_steps_and_one_notice(tape, monkeypatch, caplog):

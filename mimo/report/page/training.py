@@ -1,6 +1,7 @@
-"""The report's section on DetNet's training: loss and BER by layer."""
+"""The report's section on training: loss and BER by layer."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,43 +31,69 @@ COLUMNS = (
 
 def training_section(folder: Folder) -> Section:
     """Show how each layer of each finished model improved."""
-    section = Section("DetNet training")
+    section = Section("Training")
     logged = read_table(folder, TRAINING).sort_by([("step", "ascending"), ("layer", "ascending")])
     logs = list(group(logged.to_pylist(), lambda row: row["model_id"]).values())
     for log in logs[:MOST_FIGURES]:
-        section.content += [tag("h3", f"{log[0]['label']}, on {log[0]['link']}"), _figure(log)]
+        figure = _by_layer(log) if log[-1]["layer"] > 1 else _by_step(log)
+        section.content += [tag("h3", f"{log[0]['label']}, on {log[0]['link']}"), figure]
     if logs:
         section.content.append(to_html(Rows([log[-1] for log in logs], COLUMNS)))
     return section
 
 
-def _figure(log: Sequence[Row]) -> str:
-    from matplotlib import colormaps
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colors import ListedColormap, Normalize
-    from matplotlib.ticker import LogLocator, MaxNLocator
+def _panels(log: Sequence[Row], loss: str) -> tuple[Any, dict[str, Any]]:
+    """Return a figure, and its axes for each column of the log."""
+    from matplotlib.ticker import LogLocator
 
-    steps = group(log, lambda row: int(row["step"]))
-    shades = ListedColormap(colormaps["viridis"](np.linspace(0.88, 0, 48)))
-    scale = ScalarMappable(Normalize(0, max(steps)), shades)
     figure, panels = printing.new_figure(2, printing.PAGE_INCHES, 2.7)
-    for axes, column, name in zip(
-        panels, ("loss", "ber"), ("Weighted loss", "Bit error rate"), strict=True
-    ):
+    by_column = dict(zip(("loss", "ber"), panels, strict=True))
+    for (column, axes), name in zip(by_column.items(), (loss, "Bit error rate"), strict=True):
+        axes.set(ylabel=name)
         if any(row[column] > 0 for row in log):
             printing.use_rate_axis(axes)
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
+    return figure, by_column
+
+
+def _positive(rows: Sequence[Row], column: str) -> list[float]:
+    """Zero has no place on these axes: a layer without weight in the loss, or no errors."""
+    return [row[column] if row[column] > 0 else np.nan for row in rows]
+
+
+def _by_step(log: Sequence[Row]) -> str:
+    figure, panels = _panels(log, "Loss")
+    for column, axes in panels.items():
+        axes.plot([row["step"] for row in log], _positive(log, column), marker="o", markersize=2.4)
+        axes.set(xlabel="Training step")
+    caption = f"Model {log[0]['model_id'][:8]}, over the training SNRs."
+    return picture(figure, "Loss and BER as training goes", caption)
+
+
+def _by_layer(log: Sequence[Row]) -> str:
+    from matplotlib import colormaps
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap, Normalize
+    from matplotlib.ticker import MaxNLocator
+
+    steps = group(log, lambda row: int(row["step"]))
+    shades = ListedColormap(colormaps["viridis"](np.linspace(0.88, 0, 48)))
+    scale = ScalarMappable(Normalize(0, max(steps)), shades)
+    figure, panels = _panels(log, "Weighted loss")
+    for column, axes in panels.items():
         for step, rows in steps.items():
-            # Zero has no place on this axis: the first layer's weight, log 1, or no errors.
-            values = [row[column] or np.nan for row in rows]
-            last = {"marker": "o", "markersize": 2.4} if step == max(steps) else {"linewidth": 0.7}
+            values = _positive(rows, column)
+            is_marked = step == max(steps) or np.isfinite(values).sum() == 1
+            last = {"marker": "o", "markersize": 2.4} if is_marked else {"linewidth": 0.7}
             axes.plot(
                 [row["layer"] for row in rows], values, color=scale.to_rgba(np.array(step)), **last
             )
-        axes.set(xlabel="Layer", ylabel=name, xlim=(0.5, log[-1]["layer"] + 0.5))
+        axes.set(xlabel="Layer", xlim=(0.5, log[-1]["layer"] + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    key = figure.colorbar(scale, ax=panels, label="Training step", aspect=30, pad=0.02)
+    key = figure.colorbar(
+        scale, ax=list(panels.values()), label="Training step", aspect=30, pad=0.02
+    )
     if key.solids:
         key.solids.set_edgecolor("face")  # Browsers draw hairlines between bare patches.
     caption = (

@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from mimo.detection.classical.baselines import BASELINES, parse_baseline
 from mimo.detection.detector import Decide, Detector
@@ -25,6 +25,14 @@ class Trained(Detector):
     model: Model
 
     needs_whole_blocks = True
+
+    @property
+    def needs_antennas(self) -> bool:  # type: ignore[override]
+        return self.model.spec.own is not None
+
+    @property
+    def takes_rng(self) -> bool:  # type: ignore[override]
+        return bool((own := self.model.spec.own) and own.code.takes_rng)
 
     @property
     def kind(self) -> str:
@@ -50,7 +58,10 @@ class Trained(Detector):
     def build(self, link: Link, device: str | None) -> Decide:
         from mimo.detection.tensors import network_detector
 
-        return network_detector(self.model.network().to(device or "cpu").frozen(), device)
+        network = self.model.restored(device or "cpu")
+        if self.model.spec.own:
+            return cast(Decide, network.detector())
+        return network_detector(network.frozen(), device)
 
 
 def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:
@@ -90,7 +101,7 @@ def resolve_detector(argument: Any) -> Detector:
         return Trained(argument)
     if callable(argument):
         return plugin_from_object(argument)
-    argument = getattr(argument, "model", argument)  # What detnet_train returned.
+    argument = getattr(argument, "model", argument)  # What `train` returned.
     if not isinstance(argument, str | os.PathLike):
         raise SpecError(f"{argument!r:.80} is not a detector. Give a name, a path or a function.")
     text = os.fspath(argument)
@@ -106,5 +117,5 @@ def resolve_detector(argument: Any) -> Detector:
     # An earlier step of a study file may be about to train a model of this name.
     raise MissingModel(
         f"Unknown detector '{text}'. {f'Did you mean {nearest[0]!r}? ' if nearest else ''}"
-        f"Use {', '.join(BASELINES)}, a model from 'mimo detnet train', or file.py:name."
+        f"Use {', '.join(BASELINES)}, a model from 'mimo train', or file.py:name."
     )

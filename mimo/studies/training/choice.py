@@ -8,8 +8,20 @@ from typing import Any
 from mimo.errors import SpecError
 from mimo.learning.networks import NETWORKS
 from mimo.settings import with_settings
+from mimo.studies.detection.plugins import NOTATION
 
 ALIASES = {"detnet": "detnet-shared"}
+
+
+def names_own(text: str) -> bool:
+    """Whether `text` is meant as file.py:Class or module:Class.
+
+    Example:
+        >>> [names_own(text) for text in ("net.py", "nets:Net:layers=2", "detnet:layers=2", "net")]
+        [True, True, False, False]
+    """
+    parts = NOTATION.fullmatch(text)
+    return text.endswith(".py") or ".py:" in text or parts is not None
 
 
 def listed_network(text: str) -> tuple[str, dict[str, Any]]:
@@ -25,7 +37,7 @@ def listed_network(text: str) -> tuple[str, dict[str, Any]]:
         nearest = difflib.get_close_matches(name, [*ALIASES, *NETWORKS], n=1)
         raise SpecError(
             f"Unknown network '{text}'. {f'Did you mean {nearest[0]!r}? ' if nearest else ''}"
-            f"Use {', '.join(NETWORKS)}."
+            f"Use {', '.join(NETWORKS)}, or your own as file.py:Class."
         )
     listing = NETWORKS[name]
     sizes = {"unknowns": 2, "levels": 2}

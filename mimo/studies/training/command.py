@@ -4,7 +4,7 @@ import logging
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal, Unpack, cast
 
@@ -13,22 +13,30 @@ from pydantic import Field
 from mimo.batch.engine import Engine
 from mimo.batch.job import Row
 from mimo.detection.classical.baselines import BASELINES
-from mimo.errors import SpecError
+from mimo.detection.plugins.calling import explain
+from mimo.detection.plugins.plugin import Plugin
+from mimo.errors import RunError, SpecError
 from mimo.learning.hyperparameters import Schedule
 from mimo.learning.model import Model
 from mimo.learning.spec import TrainingSpec
 from mimo.link.snr import parse_snr
 from mimo.link.spec import NAMED_LINKS
-from mimo.report.result import Result
+from mimo.report.result import Result, Rows
 from mimo.studies.channel_flags import given_flags
+from mimo.studies.detection.curves import detect
+from mimo.studies.detection.detectors import resolve_detectors
 from mimo.studies.detection.links import DEFAULT_LINK, LinkFlags, resolve_link
-from mimo.studies.framework.arguments import Count, RunOptions, Seed, Snr
+from mimo.studies.framework.arguments import Count, Many, RunOptions, Seed, Snr, as_list
 from mimo.studies.framework.gpus import or_on_cpu, uses_gpu
 from mimo.studies.framework.study import active_engine, study
 from mimo.studies.training import models
-from mimo.studies.training.choice import listed_network
+from mimo.studies.training.choice import listed_network, names_own
+from mimo.studies.training.own import own_network, text_of
 from mimo.studies.training.worker import Assignment, train_here
 from mimo.tables.training import TRAINING
+
+TRIAL_BATCH = 16
+TESTED_INTERVALS, TESTED_ERRORS, MOST_TESTED_FRAMES = 6, 100, 100_000
 
 BatchSize = Annotated[int, Field(ge=1, le=10**7)]
 Rate = Annotated[float, Field(gt=0)]
@@ -48,7 +56,9 @@ class TrainedModel(Result):
         model: Its path or URI.
         seconds: The time that its steps took, over all attempts, without Ray's start.
         ber: Of its last layer, over the training range of SNRs, on vectors never trained on.
+        ep_ber: Of expectation propagation on the same vectors. Models of version 0.1.0 lack it.
         reused: Whether it was already in the results folder.
+        curves: Its error rates and those of the detectors in `against`, if there are any.
     """
 
     model: str
@@ -62,17 +72,21 @@ class TrainedModel(Result):
     steps: int
     seconds: float
     ber: float
+    ep_ber: float | None
     reused: bool
+    curves: Rows | None = None
 
     def __str__(self) -> str:
         low, high = self.snr_db
+        test = f"mimo detect {shlex.quote(self.model)} lmmse ep --snr={low:g}:{high:g}"
+        beside = "" if self.ep_ber is None else f"EP on the same fresh vectors: {self.ep_ber:.2e}\n"
         return (
             f"{self.label} for {self.link}: {self.parameters:,} parameters\n"
             f"{'Trained earlier' if self.reused else 'Trained'}: {self.steps:,} steps in "
             f"{self.seconds:.1f} s, to a BER of {self.ber:.2e} over {low:g} to {high:g} dB "
             f"(SNR convention: {self.snr_convention})\n"
-            f"Stored as {self.model}, and named {self.name}\n"
-            f"Test it: mimo detect {shlex.quote(self.model)} lmmse ep --snr={low:g}:{high:g}"
+            f"{beside}Stored as {self.model}, and named {self.name}\n"
+            + (f"\n{self.curves}" if self.curves else f"Test it: {test}")
         )
 
 
@@ -86,6 +100,7 @@ def train(
     learning_rate: Rate | None = None,
     schedule: Schedule | None = None,
     snr: Snr | None = None,
+    against: Many[Any] = (),
     gpu: bool | None = None,
     seed: Seed = 0,
     **options: Unpack[TrainingOptions],
@@ -97,26 +112,46 @@ def train(
     unless --workers, --gpu, --address or --backend ray asks for Ray Train.
 
     Args:
-        network: A built-in network, with settings as in detnet:layers=12.
+        network: A built-in network, with settings as in detnet:layers=12, or your own
+            torch module, as file.py:Class, module:Class or file.py:Class:layers=5.
         name: What `mimo detect` may call the model. Default: the network's name.
         steps: Steps of the optimiser. This and the next three have defaults for each network.
         batch: Fresh vectors in a step, over all workers.
         learning_rate: The optimiser's peak rate.
         schedule: How the rate changes.
         snr: The range of training SNRs in dB, such as 7:13. The default suits the link.
+        against: Then measure the model beside this detector over those SNRs, for `mimo plot`.
+            Repeat the flag for more detectors.
         gpu: Insist on a GPU for each worker, or on none. Unasked, this machine's are tried.
         seed: The seed of the first weights and of all draws.
     """
     _require_folder(options["out"])
     if isinstance(network, TrainingSpec):  # From a study that has settled everything itself.
         return _obtain(network, name, gpu)
-    network, settings = listed_network(str(network))
-    usual = NAMED_LINKS["detnet"] if network.startswith("detnet-") else DEFAULT_LINK
+    if names_own(text := text_of(network)):
+        usual, spec_of = DEFAULT_LINK, partial(TrainingSpec.of_own, *own_network(text))
+    else:
+        listed, settings = listed_network(text)
+        usual = NAMED_LINKS["detnet"] if listed.startswith("detnet-") else DEFAULT_LINK
+        spec_of = partial(TrainingSpec.of, listed, **settings)
     link = resolve_link(usual, **cast(LinkFlags, options))
     grid = () if snr is None else parse_snr(snr, link.path_loss_db)
     budget = _given(steps=steps, batch=batch, learning_rate=learning_rate, schedule=schedule)
     snr_db = (grid[0], grid[-1]) if grid else None
-    return _obtain(TrainingSpec.of(network, link, snr_db, seed, **settings, **budget), name, gpu)
+    spec = spec_of(link, snr_db, seed, **budget)
+    if not (rivals := as_list(against)):
+        return _obtain(spec, name, gpu)
+    resolve_detectors(rivals)  # A slip should not cost a training.
+    trained, (low, high) = _obtain(spec, name, gpu), spec.snr_db
+    curves = detect(
+        [{trained.name: trained.model}, *rivals],
+        snr=f"{low}:{max(round((high - low) / TESTED_INTERVALS), 1)}:{high}",
+        errors=TESTED_ERRORS,
+        frames=MOST_TESTED_FRAMES,
+        link=link,
+        gpu=gpu,
+    )
+    return replace(trained, curves=curves)
 
 
 @study
@@ -199,6 +234,9 @@ def _obtain(spec: TrainingSpec, name: str | None, gpu: bool | None) -> TrainedMo
     with engine.alone(models.model_file(spec)):
         stored = models.stored_model(engine, models.model_file(spec))
         model = stored or _train(engine, spec, gpu)
+        if spec.own and model.spec.own and model.spec.own.places != spec.own.places:
+            with engine.working(f"Noting that {spec.own} has moved"):
+                engine.folder.write(models.model_file(spec), replace(model, spec=spec).to_bytes())
     if not engine.folder.exists(f"{TRAINING.name}/{spec.model_id}.parquet"):
         engine.put(TRAINING, spec.model_id, _log_rows(model))
     models.give_name(engine, name, spec)
@@ -214,6 +252,7 @@ def _obtain(spec: TrainingSpec, name: str | None, gpu: bool | None) -> TrainedMo
         steps=model.step,
         seconds=round(model.seconds, 3),
         ber=float(model.history[model.step][1, -1]),
+        ep_ber=model.ep_ber,
         reused=stored is not None,
     )
 
@@ -230,6 +269,8 @@ def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
     on_gpu = uses_gpu(gpu, placement, placement.workers or 1)
     checkpoint = models.checkpoint_file(spec)
     with _progress(engine, spec) as on_step:
+        if spec.own:
+            _try_a_step(spec, spec.own.code)
         if resume := models.stored_model(engine, checkpoint):
             log.info("Going on from the checkpoint at step %s.", f"{resume.step:,}")
         on_ray = placement.wants_ray or bool(gpu and placement.backend != "inline")
@@ -237,6 +278,25 @@ def _train(engine: Engine, spec: TrainingSpec, gpu: bool | None) -> Model:
         folder.write(models.model_file(spec), model.to_bytes())
         folder.delete(checkpoint)
     return model
+
+
+def _try_a_step(spec: TrainingSpec, plugin: Plugin) -> None:
+    """Find the faults of a user's network here, before a GPU is blamed or a cluster is started."""
+    from mimo.learning.randomness import own_generators
+    from mimo.learning.trainer import Trainer
+
+    small = replace(spec.hyperparameters, batch=min(spec.hyperparameters.batch, TRIAL_BATCH))
+    trainer = Trainer(replace(spec, hyperparameters=small))
+    try:
+        with own_generators(trainer.device):
+            total = trainer.next_gradient()
+            trainer.update(total[:-1])
+    except RunError as error:
+        raise SpecError(str(error)) from error
+    except RuntimeError as error:  # The backward pass runs outside the user's code.
+        raise SpecError(f"The gradient of '{plugin.label}' failed with {explain(error)}") from error
+    if not total.isfinite().all():
+        raise SpecError(f"'{plugin.label}' starts with a loss or a gradient that is not finite.")
 
 
 def _run(

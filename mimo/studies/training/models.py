@@ -19,6 +19,7 @@ from mimo.learning.model import DamagedModel, Model
 from mimo.learning.spec import TrainingSpec
 from mimo.studies.framework.arguments import Location
 from mimo.studies.framework.study import active_engine
+from mimo.studies.training.own import with_code
 
 NAME = re.compile(r"\w[\w-]{0,99}")
 
@@ -76,20 +77,22 @@ def names_model(text: str) -> bool:
 def load_model(reference: Location) -> Model:
     """Read a model by its path or URI, or by its name in the results folder.
 
-    `load_model(path).network()` is the trained `torch.nn.Module`.
+    `load_model(path).network()` is the trained `torch.nn.Module`. A model of your own network
+    needs that network's file, as it was in training.
     """
     text = os.fspath(reference)
     if NAME.fullmatch(text) and not Path(text).is_file():
         text = _path_of(text)
     try:
-        return Model.from_bytes(read_file(text), text)
+        model = Model.from_bytes(read_file(text), text)
     except FileNotFoundError:
         raise MissingModel(
-            f"There is no model at '{text}'. `mimo detnet train` makes one, and prints its path."
+            f"There is no model at '{text}'. `mimo train` makes one, and prints its path."
         ) from None
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise SpecError(f"Cannot read the model '{text}': {reason}. Name a .npz file.") from error
+    return with_code(model, text)
 
 
 def _results() -> tuple[Folder, Collection[str]]:
@@ -111,7 +114,7 @@ def _path_of(name: str) -> str:
     others = f", or use {', '.join(names)}" if names else ""
     raise MissingModel(
         f"There is no model named '{name}' in {folder.uri('models')}. Train one with "
-        f"`mimo detnet train --name {name}`{others}."
+        f"`mimo train NETWORK --name {name}`{others}."
     )
 
 

@@ -127,6 +127,8 @@ def _work(config: dict[str, Any]) -> Model | Exception | None:
         # In a group, the others would wait for this worker's gradient.
         if assignment.gpu and assignment.workers == 1 and gpu_failure(error):
             return RuntimeError(gpu_failure(error))
+        if assignment.workers == 1 and isinstance(error, SpecError):
+            return error
         raise
     return model if rank == 0 else None
 

@@ -12,10 +12,12 @@ import torch
 import mimo
 from mimo.studies.framework.gpus import gpu_failure
 from mimo.studies.training.models import load_model
+from tests.learning.own_networks import FILE
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
 SMALL = {"tx": 8, "rx": 12, "snr": "7:13", "steps": 400, "batch": 64}
+OWN = {**SMALL, "learning_rate": 0.02}
 
 
 def training_workers():
@@ -26,10 +28,12 @@ def training_workers():
     return [actor["Pid"] for actor in found if "RayTrainWorker" in actor["ActorClassName"]]
 
 
-def test_two_workers_survive_a_death_and_match_one_process(interrupt, monkeypatch, caplog):
+def test_two_workers_train_a_users_network_and_survive_a_death(interrupt, monkeypatch, caplog):
     from mimo.studies.training import on_ray as training_ray
 
-    interrupt(40, **SMALL)
+    mine = Path("mine.py")
+    mine.write_bytes(Path(FILE).read_bytes())
+    interrupt(40, "mine.py:Logits:layers=10", **OWN)
     begun = load_model(next(Path("results/checkpoints").iterdir()))
     train_on_ray, group = training_ray.train_on_ray, []
 
@@ -38,20 +42,24 @@ def test_two_workers_survive_a_death_and_match_one_process(interrupt, monkeypatc
             group.extend(training_workers())
             os.kill(group[0], signal.SIGKILL)
 
-    monkeypatch.setattr(
-        training_ray, "train_on_ray", lambda work, engine, _: train_on_ray(work, engine, kill_one)
-    )
+    def train_without_the_file(work, engine, _):
+        hidden = mine.rename("hidden")
+        model = train_on_ray(work, engine, kill_one)
+        hidden.rename(mine)
+        return model
+
+    monkeypatch.setattr(training_ray, "train_on_ray", train_without_the_file)
     handler = signal.getsignal(signal.SIGINT)
 
-    two = mimo.detnet_train(**SMALL, workers=2)
+    two = mimo.train("mine.py:Logits:layers=10", **OWN, workers=2)
 
     assert len(group) == 2
     assert "A worker was lost" in caplog.text
     assert signal.getsignal(signal.SIGINT) is handler
     # Two workers starting afresh would have drawn other vectors, and logged other values.
     np.testing.assert_array_equal(load_model(two.model).history[25], begun.history[25])
-    one = mimo.detnet_train(**SMALL, out="alone")
-    rows = mimo.detect([two.model, one.model, "lmmse"], snr=10, frames=20_000, backend="inline")
+    one = mimo.train("mine.py:Logits:layers=10", **OWN, out="alone")
+    rows = mimo.detect([two.model, one.model, "lmmse"], snr=10, frames=20_000, backend="ray")
     assert rows[0]["ber_low"] < rows[1]["ber_high"]
     assert rows[1]["ber_low"] < rows[0]["ber_high"] < rows[2]["ber_low"] / 2
 

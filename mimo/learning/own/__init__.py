@@ -1,0 +1,1 @@
+"""Users' own networks: torch modules with the signature of a plug-in."""

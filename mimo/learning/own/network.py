@@ -1,0 +1,186 @@
+"""A user's module as a `Network`."""
+
+import pickle
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mimo.detection.detector import Decide, Decision
+from mimo.detection.plugins.calling import Built, parameters, require_finite
+from mimo.detection.plugins.conventions import Misfit
+from mimo.detection.plugins.plugin import Plugin
+from mimo.detection.reception import Reception
+from mimo.detection.tensors import on_device, repeatable, single_precision
+from mimo.errors import RunError, SpecError
+from mimo.kernels.arrays import to_host
+from mimo.learning.network import Network
+from mimo.learning.own.conventions import Outputs, antennas_of, stacked
+from mimo.link.spec import Link
+
+TRIAL_SNR_DB = 10.0
+
+
+class _Call(Built):
+    """Calls a module as a plug-in is called, but on tensors, and with gradients."""
+
+    def __init__(self, plugin: Plugin, link: Link, device: str | None) -> None:
+        super().__init__(plugin, link, device)
+        self.module: nn.Module = self._function
+        self.rng = self._rng
+        declared = plugin.keywords.get("real_model") or getattr(self.module, "real_model", False)
+        offered = self._extras(lambda constellation: None, declared, device)
+        self.outputs = Outputs(link, offered["constellation"], bool(declared))
+        measures = [*self._later.values(), *filter(None, [self._third])]
+        # At an SNR of 20 dB and a variance of 4, each measure of the noise has a value of its own.
+        self._units = {
+            measure: _UNITS[round(float(measure(np.array(4.0), 20)))] for measure in measures
+        }
+
+    def output(self, y: Tensor, h: Tensor, variance: Tensor, snr_db: Tensor) -> Any:
+        if self._is_stacked:
+            y, h, variance = stacked(y, h, variance, self.link)
+        noise = {measure: unit(variance, snr_db) for measure, unit in self._units.items()}
+        arguments = [h, y] if self._is_h_first else [y, h]
+        arguments += [noise[self._third]] if self._third else []
+        named = {name: noise[measure] for name, measure in self._later.items()}
+        # Copies, since a module may overwrite its arguments.
+        return self.module(*map(torch.clone, arguments), **named, **self._keywords)
+
+
+_UNITS: dict[int, Callable[[Tensor, Tensor], Tensor]] = {
+    4: lambda variance, snr_db: variance.clone(),
+    2: lambda variance, snr_db: variance.sqrt(),
+    20: lambda variance, snr_db: snr_db.clone(),
+    100: lambda variance, snr_db: 10 ** (snr_db / 10),
+}
+
+
+class OwnNetwork(Network):
+    """Builds a user's class for a link, and tries it on a few vectors to see what it returns.
+
+    Its methods `loss(output, sent)` and `optimizer(learning_rate)` are used, if it has them.
+
+    Attributes:
+        module: The user's module.
+        rng: The generator that the module is offered.
+    """
+
+    def __init__(self, plugin: Plugin, link: Link, device: torch.device) -> None:
+        super().__init__()
+        self._plugin, self._link = plugin, link
+        self._device = None if device.type == "cpu" else str(device)
+        with self.running("While being set up", SpecError):
+            self._call = _Call(plugin, link, self._device)
+        self.module, self.rng, self._outputs = self._call.module, self._call.rng, self._call.outputs
+        with self.running("On a first trial", SpecError), torch.no_grad():
+            self._are_logits = {mode: self._try(mode) for mode in (False, True)}
+            before = self._python_state()
+            self._try(True)
+        # A graph replays kernels alone, so whatever Python counts or draws would stand still.
+        is_steady = self._python_state() == before and not self._call.takes_rng
+        self.capturable = bool(getattr(self.module, "capturable", is_steady))
+
+    @contextmanager
+    def running(
+        self, where: str = "In training", kind: type[Exception] = RunError
+    ) -> Iterator[None]:
+        """Let the user's code run, and turn its errors into one that says where."""
+        plugin = self._plugin
+        with plugin.reporting(where, kind), plugin.modules.running(), on_device(self._device):
+            yield
+
+    def by_layer(self, *inputs: Tensor) -> Any:
+        """Return what the module does, given y, h, the noise variance and the SNR in dB."""
+        with self.running():
+            return self._call.output(*inputs), len(inputs[0])
+
+    def decide(self, outputs: Any) -> Tensor:
+        values = self._layers(outputs)
+        if self._are_logits[self.training]:
+            values = self._outputs.points[values.argmax(-1)]
+        return self._outputs.levels(values)
+
+    def layer_losses(self, estimates: Any, sent: Tensor, normalizer: Tensor) -> Tensor:
+        """Unless the module has a loss, take the cross-entropy or the mean squared error."""
+        with self.running():
+            values, symbols = self._layers(estimates), self._outputs.symbols(sent)
+            if callable(loss := getattr(self.module, "loss", None)):
+                terms = self._own_losses(loss, estimates[0], symbols, len(values))
+            elif self._are_logits[self.training]:
+                labels = self._outputs.labels(symbols).expand(values.shape[:-1])
+                terms = -values.log_softmax(-1).gather(-1, labels[..., None]).mean((1, 2, 3))
+            else:
+                errors = (self._outputs.levels(values) - sent) / self._link.constellation.amplitude
+                terms = errors.square().sum(2).mean(1) / self._link.tx
+            if torch.is_grad_enabled() and not terms.requires_grad:
+                raise Misfit(
+                    "gives a loss that depends on none of its parameters. It needs some to train, "
+                    "and should return soft estimates or logits, since decisions have no gradient"
+                )
+        return terms
+
+    def own_optimizer(self, learning_rate: float) -> torch.optim.Optimizer | None:
+        """Return the optimiser that the module makes, if it makes one."""
+        if not callable(make := getattr(self.module, "optimizer", None)):
+            return None
+        with self.running("While making its optimiser", SpecError):
+            if not isinstance(made := make(learning_rate), torch.optim.Optimizer):
+                raise Misfit(f"returned a {type(made).__name__}, not a torch.optim.Optimizer")
+        return made
+
+    def detector(self) -> Decide:
+        """Return its last layer as a detector."""
+        convert = single_precision(self._device)
+        self.eval()
+
+        def decide(reception: Reception) -> Decision:
+            inputs = [convert(np.ascontiguousarray(e)) for e in antennas_of(reception, self._link)]
+            if self._call.takes_rng:
+                self.rng.bit_generator.state = reception.rng().bit_generator.state
+            with self.running("While detecting"), repeatable():
+                outputs = self._call.output(*inputs), len(inputs[0])
+                if self._layers(outputs)[-1].isnan().any():  # The argmax would hide it.
+                    raise Misfit("returned NaN, which is near no symbol")
+                return Decision(require_finite(to_host(self.decide(outputs)[-1].T)))
+
+        return decide
+
+    def _layers(self, outputs: Any) -> Tensor:
+        output, batch = outputs
+        return self._outputs.by_layer(output, batch, self._are_logits[self.training])
+
+    def _own_losses(self, loss: Any, output: Any, symbols: Tensor, layers: int) -> Tensor:
+        """A single number counts as the last layer's term."""
+        asked = {"labels": self._outputs.labels(symbols)} if "labels" in parameters(loss) else {}
+        takes_symbols = len(parameters(loss, by_name=False)) > 1 + len(asked) or not asked
+        terms = loss(output, *[symbols] * takes_symbols, **asked)
+        is_real = isinstance(terms, Tensor) and terms.is_floating_point()
+        if not is_real or terms.shape not in ((), (layers,)):
+            raise Misfit(
+                f"has a loss that should be a real tensor, with one number or one for each of its "
+                f"{layers} layers, but is {' '.join(repr(terms).split()):.60}"
+            )
+        return nn.functional.pad(terms.reshape(-1), (layers - terms.numel(), 0))
+
+    def _try(self, training: bool) -> bool:
+        """Return whether it gives logits in this mode. A channel file need not be at hand."""
+        link, count, rng = self._link, self._outputs.telling_batch, np.random.default_rng(0)
+        drawn = rng.normal(size=(count, link.rx, link.tx + 1, link.parts)) @ [1, 1j][: link.parts]
+        drawn *= (link.gain / link.tx / link.parts) ** 0.5
+        snr_db = np.full(count, TRIAL_SNR_DB + link.path_loss_db)
+        inputs = drawn[..., 0], drawn[..., 1:], 10 ** (-snr_db / 10), snr_db
+        self.train(training)
+        tensors = (single_precision(self._device)(np.ascontiguousarray(each)) for each in inputs)
+        return self._outputs.are_logits(self._call.output(*tensors))
+
+    def _python_state(self) -> bytes:
+        numbers = [
+            [value for value in vars(part).values() if isinstance(value, int | float)]
+            for part in self.module.modules()
+        ]
+        return pickle.dumps([repr(numbers), random.getstate(), np.random.get_state()])
