@@ -73,7 +73,7 @@ class OwnOptimizer:
             (reals := as_reals(parameter.grad)).copy_(part.view(reals.shape))
         for group, share in zip(self._optimizer.param_groups, self._shares, strict=True):
             group["lr"] = share * self._hyperparameters.rate_at(step)
-        with self._network.running():
+        with self._network.running(placed=False):  # Optimisers count their steps on the host.
             self._optimizer.step()
 
     def state(self) -> State:

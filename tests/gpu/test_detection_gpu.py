@@ -11,7 +11,7 @@ from mimo.link.spec import NAMED_LINKS, Link
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-ON_GPU = ["mf", "zf", "lmmse", "sic", "amp", "ep"]
+ON_GPU = ["mf", "zf", "lmmse", "sic", "amp", "ep", "oamp", "mmse-biased"]
 SINGULAR = np.random.default_rng(0).normal(size=(50, 6, 3)) * [1, 0, 1j]
 
 

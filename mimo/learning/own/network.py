@@ -87,11 +87,15 @@ class OwnNetwork(Network):
 
     @contextmanager
     def running(
-        self, where: str = "In training", kind: type[Exception] = RunError
+        self, where: str = "In training", kind: type[Exception] = RunError, placed: bool = True
     ) -> Iterator[None]:
-        """Let the user's code run, and turn its errors into one that says where."""
-        plugin = self._plugin
-        with plugin.reporting(where, kind), plugin.modules.running(), on_device(self._device):
+        """Let the user's code run, and turn its errors into one that says where.
+
+        Args:
+            placed: Whether new tensors go to the network's device.
+        """
+        plugin, device = self._plugin, self._device if placed else None
+        with plugin.reporting(where, kind), plugin.modules.running(), on_device(device):
             yield
 
     def by_layer(self, *inputs: Tensor) -> Any:
@@ -128,7 +132,7 @@ class OwnNetwork(Network):
         """Return the optimiser that the module makes, if it makes one."""
         if not callable(make := getattr(self.module, "optimizer", None)):
             return None
-        with self.running("While making its optimiser", SpecError):
+        with self.running("While making its optimiser", SpecError, placed=False):
             if not isinstance(made := make(learning_rate), torch.optim.Optimizer):
                 raise Misfit(f"returned a {type(made).__name__}, not a torch.optim.Optimizer")
         return made
