@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from mimo.learning.networks import NETWORKS
 from mimo.link.spec import CHANNEL_WORDS, OPTIONAL_SETTINGS, SNR_MEANINGS
 from mimo.report.curves import LINK_TRAITS, Curve
 from mimo.report.selection import value_text
@@ -119,12 +120,19 @@ def legend_label(curve: Curve) -> str:
     if not is_model(curve):
         return curve.label
     name = re.sub(r"(-[0-9a-f]{16})?\.npz(\?.*)?$", "", curve.label).rpartition("/")[2]
-    return name + OWN_VARIANT * _is_own_variant(curve)
+    return name + _departure(curve)
 
 
 def is_model(curve: Curve) -> bool:
-    """Whether a curve is that of a trained DetNet."""
+    """Whether a curve is that of a trained network."""
     return "model_id" in curve.facts
+
+
+def _departure(curve: Curve) -> str:
+    """How a built-in network differs from its paper's, as its label says in brackets."""
+    name = f"{curve.facts['detector']}-{curve.facts.get('preset', '')}".rstrip("-")
+    remark = name in NETWORKS and NETWORKS[name].label.partition("(")[2].rstrip(")")
+    return f", {remark}" if remark else ""
 
 
 def _is_own_variant(curve: Curve) -> bool:
@@ -162,6 +170,8 @@ def _caveats(curve: Curve, line: str) -> Iterator[str]:
         yield entry.caveat(curve.label)
     if _is_own_variant(curve):
         yield f"{line} is our own variant of DetNet, with weights shared between antennas."
+    elif is_model(curve) and (departure := _departure(curve)):
+        yield f"{line} departs from its paper's network: {departure.removeprefix(', ')}."
     if (count := len(curve.parts)) > 1:
         yield (
             f"{line} is the mean of {count} curves. Its interval runs from the least of "

@@ -18,7 +18,7 @@ from mimo.sttc.notation import parse_code
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/architecture.md").read_text()
-CHANNEL, DETECTOR, NETWORK, LISTING, STUDY = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
+CHANNEL, DETECTOR, NETWORK, LISTING = re.findall(r"```py\n(.*?)```", PAGE, re.DOTALL)
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_the_network_is_trained_and_scored(new_file, monkeypatch):
     new_file("mimo.learning.networks.descent", NETWORK)
     ((name, listing),) = eval(f"{{{LISTING}}}", {"Listing": Listing}).items()
     monkeypatch.setitem(NETWORKS, name, listing)
-    trained = new_file("mine", STUDY).train_descent(steps=50, backend="inline")
+    trained = mimo.train("descent", tx=4, rx=8, steps=50, backend="inline")
     descent, matched_filter = mimo.detect(["descent", "mf"], snr=8, frames=4000, gpu=False)
     assert trained.parameters == 5
     assert descent["ber_high"] < matched_filter["ber_low"] / 2

@@ -44,7 +44,7 @@ def plugin_from_text(text: str) -> Plugin:
         )
     name = f"{parts['place']}:{parts['attribute']}"
     try:
-        module, modules = _read(parts["place"])
+        module, modules = read_modules(parts["place"])
         with modules.running():
             target = _find(name, module, parts["attribute"])
             version = _version(module, modules, parts["attribute"], target)
@@ -101,7 +101,8 @@ def _literal(text: str) -> Any:
         return text
 
 
-def _read(place: str) -> tuple[str, OwnModules]:
+def read_modules(place: str) -> tuple[str, OwnModules]:
+    """Return the name of a user's file or module, and its text with that of its own imports."""
     if not place.endswith(".py"):
         (modules := OwnModules([str(Path.cwd())])).gather(place)
         return place, modules

@@ -10,7 +10,7 @@ from typing import Any
 from mimo.studies.framework.arguments import as_list
 from mimo.studies.framework.study_steps import Step
 
-TRAIN = "detnet train"
+TRAINING = ("train", "detnet train")
 COMPARE, SIDES = "compare", ("first", "second")
 LONGEST_NAME = 100
 
@@ -25,13 +25,13 @@ def name_swept_models(steps: list[Step]) -> list[Step]:
     """
     sweeps: dict[tuple[int, str], list[Step]] = defaultdict(list)
     for step in steps:
-        if step.command == TRAIN:
+        if step.command in TRAINING:
             sweeps[step.number, _name(step)].append(step)
     named: list[Step] = []
     meanings: dict[str, Members] = {}
     own_names: dict[int, str] = {}
     for step in steps:
-        if step.command != TRAIN:
+        if step.command not in TRAINING:
             named += _spell_out(step, meanings)
             continue
         name = _name(step)
@@ -45,7 +45,10 @@ def name_swept_models(steps: list[Step]) -> list[Step]:
 
 
 def _name(step: Step) -> str:
-    return str(step.arguments.get("name") or f"detnet-{step.arguments.get('preset', 'shared')}")
+    from mimo.studies.training.choice import usual_name
+
+    network = step.arguments.get("network", f"detnet-{step.arguments.get('preset', 'shared')}")
+    return str(step.arguments.get("name") or usual_name(str(network)))
 
 
 def _used(step: Step) -> list[Any]:

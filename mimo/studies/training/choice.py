@@ -24,6 +24,19 @@ def names_own(text: str) -> bool:
     return text.endswith(".py") or ".py:" in text or parts is not None
 
 
+def usual_name(text: str) -> str:
+    """Return what a network's model is called unless it is given a name.
+
+    Example:
+        >>> usual_name("nets.py:Net:layers=2"), usual_name("DetNet:layers=12")
+        ('Net', 'detnet-shared')
+    """
+    if parts := NOTATION.fullmatch(text):
+        return parts["attribute"].rpartition(".")[2]
+    name = text.partition(":")[0].strip().lower()
+    return ALIASES.get(name, name)
+
+
 def listed_network(text: str) -> tuple[str, dict[str, Any]]:
     """Return the name and settings of the built-in network that `text` names.
 

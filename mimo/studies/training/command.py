@@ -126,8 +126,6 @@ def train(
         seed: The seed of the first weights and of all draws.
     """
     _require_folder(options["out"])
-    if isinstance(network, TrainingSpec):  # From a study that has settled everything itself.
-        return _obtain(network, name, gpu)
     if names_own(text := text_of(network)):
         usual, spec_of = DEFAULT_LINK, partial(TrainingSpec.of_own, *own_network(text))
     else:

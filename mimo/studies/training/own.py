@@ -13,7 +13,7 @@ from mimo.errors import SpecError
 from mimo.learning.model import Model
 from mimo.learning.own.source import Source
 from mimo.stats.draws import fingerprint
-from mimo.studies.detection.plugins import NOTATION, _read, plugin_from_text
+from mimo.studies.detection.plugins import NOTATION, plugin_from_text, read_modules
 
 
 def text_of(network: Any) -> str:
@@ -93,7 +93,7 @@ def with_code(model: Model, file: str) -> Model:
 def _code_hash(place: str) -> str:
     """Hash a module, and the user's modules that it imports, without running them."""
     try:
-        module, modules = _read(place)
+        module, modules = read_modules(place)
     except SyntaxError:
         return ""  # No model was trained with it.
     texts = [each.text for each in modules.files.values()]

@@ -36,9 +36,9 @@ def per_snr(y, h, noise_variance):
     return zf(y, h) * np.load(f"w{round(-10 * np.log10(noise_variance[0]))}.npy")
 
 
-class Scripted:
+class Exported:
     def __init__(self):
-        self.network = torch.jit.load("w.ts")
+        self.network = torch.export.load("w.pt2").module()
 
     def __call__(self, y, h, noise_variance):
         return zf(y, h) * self.network(torch.ones(1)).item()
@@ -58,9 +58,8 @@ def from_environment(y, h, noise_variance):
     return zf(y, h) * float(os.environ["WEIGHT"])
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize(
-    "detector", [per_snr, Scripted, from_hdf5, from_database, from_environment]
+    "detector", [per_snr, Exported, from_hdf5, from_database, from_environment]
 )
 def test_weights_count_by_whatever_route_they_come(detector, monkeypatch):
     np.save("w20.npy", 1.0)
@@ -69,7 +68,8 @@ def test_weights_count_by_whatever_route_they_come(detector, monkeypatch):
         np.save("w10.npy", sign)
         layer = torch.nn.Linear(1, 1, bias=False)
         layer.weight.data.fill_(sign)
-        torch.jit.script(layer).save("w.ts")
+        if detector is Exported:
+            torch.export.save(torch.export.export(layer, (torch.ones(1),)), "w.pt2")
         with h5py.File("w.h5", "w") as file, closing(sqlite3.connect("w.db")) as database:
             file["w"] = sign
             database.execute(f"PRAGMA user_version = {sign}")
