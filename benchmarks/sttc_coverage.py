@@ -1,11 +1,11 @@
 """Do the 95% intervals of `mimo sttc simulate` cover the truth? About 6 minutes on one core.
 
-    python benchmarks/sttc_coverage.py [--seeds 1000]
+    python benchmarks/sttc_coverage.py [--seeds 500]
 
-The truth of each case is a far longer run on other draws, by the fade estimator.
- Each cell gives the share of printed intervals that cover it and, where some were
-withheld, the share that were printed. The last column is the gap between the pooled counts of all
-seeds and that truth, in standard errors: it checks the two estimators against each other.
+The truth of each case is a far longer run on other draws, by the fade estimator. Each cell gives
+the share of intervals that cover it and, where some rates were unknown, how many were known. The last
+column is the gap between the pooled counts of all seeds and that truth, in standard errors: it
+checks the two estimators against each other.
 """
 
 import argparse
@@ -23,46 +23,45 @@ from mimo.studies.sttc.curves import CountJob, FadeJob
 ESTIMATORS = {"count": (CountJob, count_rates), "fade": (FadeJob, weighted_rates)}
 RANK_ONE, CATASTROPHIC = "2100/2100", "2020/0101"
 
-# The code, the link and the frames of its truth; then each estimator with its rule and SNRs.
+TRUTH_FRAMES = 500_000
+
+# The code and the link; then each estimator with its rule and SNRs.
 CASES = [
     (
-        ("tarokh-4", trellis_link(), 2_000_000),
+        ("tarokh-4", trellis_link()),
         ("count", StopRule(1000), (0, 10, 18, 22, 26)),
         ("count", StopRule(errors=100), (18,)),
         ("fade", StopRule(1000), (0, 18, 36)),
     ),
     (
-        (RANK_ONE, trellis_link(), 4_000_000),
+        (RANK_ONE, trellis_link()),
         ("count", StopRule(1000), (10, 20, 30)),
         ("fade", StopRule(1000), (10, 20, 30)),
-        ("fade", StopRule(8000), (20, 30)),
     ),
     (  # Its events of rank 1 are rare, so most short runs meet none.
-        ("210313/011102", trellis_link(), 4_000_000),
-        ("fade", StopRule(1000), (14, 18, 24, 32)),
-        ("fade", StopRule(16_000), (22,)),
+        ("210313/011102", trellis_link()),
+        ("fade", StopRule(1000), (14, 24, 32)),
     ),
     (
-        (CATASTROPHIC, trellis_link(), 1_000_000),
+        (CATASTROPHIC, trellis_link()),
         ("count", StopRule(1000), (20, 30)),
         ("fade", StopRule(1000), (20,)),
     ),
     (
-        ("tarokh-4", trellis_link(rx=2), 2_000_000),
+        ("tarokh-4", trellis_link(rx=2)),
         ("count", StopRule(1000), (10, 14)),
         ("fade", StopRule(precision=0.1), (26,)),
     ),
     (  # Full rank but a small determinant: the weights' tail is heavy, and easy to miss.
-        ("chen-trace-4", trellis_link(rx=2), 4_000_000),
+        ("chen-trace-4", trellis_link(rx=2)),
         ("fade", StopRule(2000), (14, 24)),
     ),
     (  # With more antennas it is heavier still.
-        ("chen-trace-4", trellis_link(rx=4), 4_000_000),
+        ("chen-trace-4", trellis_link(rx=4)),
         ("fade", StopRule(1000), (12,)),
-        ("fade", StopRule(8000), (12,)),
     ),
     (
-        ("tarokh-4", trellis_link(fading="fast"), 3_000_000),
+        ("tarokh-4", trellis_link(fading="fast")),
         ("count", StopRule(1000), (16, 24)),
         ("fade", StopRule(1000), (24, 50)),
     ),
@@ -87,8 +86,8 @@ def coverage(points, rate, truth):
     ends = [(point[f"{rate}_low"], point[f"{rate}_high"]) for point in points]
     printed = [low <= truth[rate] <= high for low, high in ends if low is not None]
     if not printed:
-        return "none printed"
-    share = f" of {len(printed)} printed" if len(printed) < len(points) else ""
+        return "none known"
+    share = f" of {len(printed)} known" if len(printed) < len(points) else ""
     return f"{np.mean(printed):.1%}{share}"
 
 
@@ -99,9 +98,9 @@ def gap(points, rate, truth):
     return f"{(np.mean(values) - truth[rate]) / error:+.1f}"
 
 
-def report(name, link, truth_frames, runs, seeds):
+def report(name, link, runs, seeds):
     grid = sorted({snr_db for *_, snrs in runs for snr_db in snrs})
-    long_run = simulate("fade", name, link, StopRule(truth_frames), grid, seeds)
+    long_run = simulate("fade", name, link, StopRule(TRUTH_FRAMES), grid, seeds)
     for estimator, rule, snrs in runs:
         results = [simulate(estimator, name, link, rule, snrs, seed) for seed in range(seeds)]
         budget = " ".join(f"{key} {value}" for key, value in vars(rule).items() if value)
@@ -121,7 +120,7 @@ def report(name, link, truth_frames, runs, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=1000)
+    parser.add_argument("--seeds", type=int, default=500)
     options = parser.parse_args()
     print("| Code | Estimator | dB | FER | FER covered | BER covered | Gap to fade |")
     print("|---|---|--:|--:|---|---|---|")

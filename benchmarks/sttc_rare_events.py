@@ -1,4 +1,6 @@
-"""Are low error rates, and verdicts at low targets, right for any code? About 25 minutes.
+"""Are low error rates, and verdicts at low targets, right for any code?
+
+The pairs take about 25 minutes on one core, and the rates about 50.
 
     python benchmarks/sttc_rare_events.py rates [CODES]
     python benchmarks/sttc_rare_events.py pairs [PAIRS]
