@@ -3,8 +3,8 @@
     python benchmarks/sttc_coverage.py [--seeds 500]
 
 The truth of each case is a far longer run on other draws, by the fade estimator. Each cell gives
-the share of intervals that cover it and, where some rates were unknown, how many were known. The last
-column is the gap between the pooled counts of all seeds and that truth, in standard errors: it
+the share of intervals that cover it and, where some rates were unknown, how many were known. The
+last column is the gap between the pooled counts of all seeds and that truth, in standard errors: it
 checks the two estimators against each other.
 """
 

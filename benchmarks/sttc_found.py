@@ -1,10 +1,12 @@
 """The catalogue's own codes beside its published ones. About 5 minutes on one core.
 
-    python benchmarks/sttc_found.py
+    python benchmarks/sttc_found.py [NAME...]
 
-Each code meets the best published code that has its PSK order and transmit antennas, of any number
-of states, on the link that it was searched for. The draws are not those of the search.
+Each code meets the best published code that has its PSK order and transmit antennas, and no more
+states, on the link that it was searched for. The draws are not those of the search.
 """
+
+import sys
 
 import mimo
 from mimo.sttc.catalogue import CATALOGUE, PROVENANCE
@@ -28,12 +30,14 @@ if __name__ == "__main__":
     found = {name for name, entry in CATALOGUE.items() if entry.provenance == PROVENANCE["found"]}
     print("| Code | Rank | Against | Gain at FER 1e-2, dB | Gain at FER 1e-5, dB |")
     print("|---|--:|---|---|---|")
-    for name in filter(found.__contains__, CATALOGUE):
+    for name in sys.argv[1:] or filter(found.__contains__, CATALOGUE):
         code = CATALOGUE[name].code
         others = [
             other
             for other, entry in CATALOGUE.items()
-            if other not in found and (entry.code.psk, entry.code.tx) == (code.psk, code.tx)
+            if other not in found
+            and entry.code.states <= code.states
+            and (entry.code.psk, entry.code.tx) == (code.psk, code.tx)
         ]
         verdicts = [gain(name, others, int(name[-3]), fer) for fer in TARGETS]
         against = ", ".join(dict.fromkeys(f"`{each.second}`" for each in verdicts))
