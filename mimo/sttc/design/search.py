@@ -8,6 +8,7 @@ steps, and one with a larger budget begins with the same brackets.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -82,9 +83,11 @@ class SuccessiveHalving:
                 return
             parents = self._ranked(parents + self.bracket(entrants))[:_PARENTS]
 
-    def final(self, count: int) -> list[Code]:
-        """Measure the best of all brackets once more, and return the first `count` of them."""
-        leaders = self._ranked(self.standings)[: count + _PARENTS]
+    def final(self, count: int, is_eligible: Callable[[Code], bool]) -> list[Code]:
+        """Measure the best eligible codes once more, and return the first `count` of them."""
+        ranked = self._ranked(self.standings)
+        eligible = (key for key in ranked if is_eligible(self.standings[key].code))
+        leaders = list(islice(eligible, count + _PARENTS))
         return [self.standings[key].code for key in self._round(leaders, FINAL_FRAMES)[:count]]
 
     def _round(self, running: list[bytes], frames: int) -> list[bytes]:

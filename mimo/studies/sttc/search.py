@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Unpack
 
 from pydantic import Field
@@ -41,6 +42,7 @@ def sttc_search(
     ber: float | None = None,
     candidates: Annotated[Count, Field(le=1_000_000)] = 10_000,
     finalists: Annotated[int, Field(ge=1, le=100)] = 5,
+    min_rank: Annotated[int, Field(ge=1, le=8)] | None = None,
     seed: Seed = 0,
     **options: Unpack[CodeOptions],
 ) -> Rows:
@@ -55,6 +57,8 @@ def sttc_search(
         candidates: The budget. A family with no more symmetry classes than this is searched in
             full, and a larger one by local search. Raising it later reuses the stored work.
         finalists: How many codes to measure again on fresh draws, and report.
+        min_rank: Admit as finalists only codes that have at least this rank and are not
+            catastrophic. Others may win at the target, yet fall behind at lower rates.
         seed: Chooses the draws and the path of a local search.
     """
     target = Target.chosen(code_link(options), fer, ber)
@@ -64,6 +68,8 @@ def sttc_search(
             f"On this link errors must be counted, since {cause}. {target} is too rare for a "
             f"search to count. Use a target of {LOWEST_COUNTED:g} or more."
         )
+    if min_rank and min_rank > (highest := min(tx, min(family.memories) + 1)):
+        raise SpecError(f"No code of this size has a rank above {highest}. Lower --min-rank.")
     screening, fresh = (
         Measurement(target, seed, "train", groups=1),
         Measurement(target, seed, "confirm"),
@@ -87,7 +93,8 @@ def sttc_search(
         else:
             halving.bracket(classes, least=finalists)
             coverage = f"All {family.size:,} codes were searched, as {len(classes):,} classes."
-        found = halving.final(finalists)
+        if not (found := halving.final(finalists, partial(_is_eligible, min_rank))):
+            raise SpecError("No candidate meets --min-rank. Lower it, or raise --candidates.")
         job = fresh.job([*found, *(entry.code for entry in others)])
         # Both ends of a gain are picked from several, so the intervals must hold for every pair.
         risk = (1 - CONFIDENCE) / (len(found) * max(len(others), 1))
@@ -95,7 +102,8 @@ def sttc_search(
     while frames < FRAME_CAP and any(math.isnan(curve.snr_db) for curve in curves.values()):
         curves = job.measure(frames := 2 * frames, risk)
 
-    name = fingerprint(screening.id, family.tx, family.memories, candidates, finalists)
+    choices = candidates, finalists, *filter(None, [min_rank])
+    name = fingerprint(screening.id, family.tx, family.memories, *choices)
     labelled = [("finalist", code) for code in found] + [(e.name, e.code) for e in others]
     records = [_record(name, screening, "candidate", each) for each in halving.standings.values()]
     for record in records if cause else ():
@@ -115,6 +123,15 @@ def sttc_search(
     if all(curves[code].snr_db == math.inf for code in found):
         title += f"\nNo finalist reaches it by {target.snr_db[-1]} dB, so their floors rank them."
     return _results(found, others, curves, risk, title)
+
+
+def _is_eligible(min_rank: int | None, code: Code) -> bool:
+    from mimo.sttc.design.criteria import design_criteria
+
+    if min_rank is None:
+        return True
+    criteria = design_criteria(code)
+    return criteria.rank >= min_rank and "catastrophic" not in criteria.defects
 
 
 def _record(

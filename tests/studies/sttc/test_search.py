@@ -24,6 +24,17 @@ def test_a_small_family_is_searched_in_full_and_stored():
     assert best["snr_db"] == fresh[best["generator"]] != screened[best["generator"]]["snr_db"]
 
 
+def test_min_rank_admits_only_sound_finalists():
+    def sound(**flags):
+        rows = sttc_search(**SMALL | {"finalists": 8}, **flags, backend="inline")
+        return [not design_criteria(parse_code(row["generator"], 2)).defects for row in rows]
+
+    assert not all(sound(rx=8))
+    assert all(sound(rx=8, min_rank=2))
+    with pytest.raises(mimo.SpecError, match="rank above 2"):
+        sound(min_rank=3)
+
+
 def test_a_search_resumes_and_is_the_same_on_ray(ray_cluster):
     options = {**SMALL, "states": 8, "candidates": 40}
     inline, shards = sttc_search(**options, backend="inline"), set(Path().rglob("*.parquet"))
@@ -68,7 +79,7 @@ def test_local_search_finds_a_planted_optimum_that_blind_search_would_not():
     halving = SuccessiveHalving(family, entries_off)
     halving.evolve(8000, seed=0)
     assert len(halving.standings) == 8000
-    assert halving.final(1) == [goal]
+    assert halving.final(1, lambda code: True) == [goal]
 
 
 @pytest.mark.parametrize(
