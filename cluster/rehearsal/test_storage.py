@@ -44,7 +44,7 @@ def test_a_restart_of_the_s3_server_is_waited_out_or_reported(laptop, store):
         laptop.release_tasks()
         late = laptop.start(f"{DICE} --out={BUCKET}/late")
         wait_until(lambda: "Trying again" in patient.stderr, "the driver's notice", patient)
-        assert f"error: Cannot write to {BUCKET}/late" in late.finish(expect=1).stderr
+        assert f"error: Cannot look for {BUCKET}/late/" in late.finish(expect=1).stderr
         assert "error: Cannot" in impatient.finish(expect=1).stderr
     finally:
         store.start()
