@@ -130,7 +130,7 @@ class Engine:
             missing = store.missing({point: wanted[point] for point in ours})
             with closing(self._compute(job, missing)) as outcomes:
                 for outcome in outcomes:
-                    if not self._stores.claims:  # A flush found that they were taken over.
+                    if self._stores.is_taken_over:
                         break
                     store.append(outcome)
                     if store.buffered_bytes > FLUSH_BYTES:

@@ -47,7 +47,7 @@ class Claims:
         self._held: dict[str, tuple[str, Set[str]]] = {}
         self._watched: dict[str, tuple[bytes, float, float]] = {}
         self._patience = MISSED_BEATS * HEARTBEAT_SECONDS
-        self._closed = threading.Event()
+        self._closed, self._has_beaten = threading.Event(), False
         self._heart = threading.Thread(target=self._beat, daemon=True)
 
     def __bool__(self) -> bool:
@@ -85,7 +85,7 @@ class Claims:
     def close(self) -> None:
         """Give up everything, and stop the heartbeat."""
         self._closed.set()
-        if self._heart.ident:
+        if self._has_beaten:  # Its file is then to be removed.
             self._heart.join(HEARTBEAT_SECONDS)
         with suppress(RunError):  # A claim left behind only delays the next command.
             self.release()
@@ -95,12 +95,12 @@ class Claims:
         del self._held[name]
 
     def _beat(self) -> None:
-        name, has_beaten = f"{DIRECTORY}/{self._owner}", False
+        name = f"{DIRECTORY}/{self._owner}"
         while not self._closed.wait(HEARTBEAT_SECONDS):
+            self._has_beaten = True
             with suppress(RunError):  # The next flush reports an outage.
                 self._folder.write(name, secrets.token_bytes(8), durable=False)
-                has_beaten = True
-        if has_beaten:
+        if self._has_beaten:
             with suppress(RunError):
                 self._folder.delete(name)
 

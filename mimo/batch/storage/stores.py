@@ -20,10 +20,11 @@ class Stores:
 
     Attributes:
         dry_run: Whether to only look, claiming nothing.
+        is_private: Whether no other command can know the folder, so that it needs no claims.
     """
 
-    def __init__(self, folder: Folder, *, dry_run: bool = False) -> None:
-        self.folder, self.dry_run = folder, dry_run
+    def __init__(self, folder: Folder, *, dry_run: bool = False, is_private: bool = False) -> None:
+        self.folder, self.dry_run, self.is_private = folder, dry_run, is_private
         self.claims = Claims(folder)
         self._open: dict[str, Store] = {}
 
@@ -37,13 +38,20 @@ class Stores:
 
     def claim(self, store: Store, points: Collection[Point]) -> list[Point]:
         """Take those points that no other command is computing, and see what others have stored."""
+        if self.dry_run or self.is_private:
+            return list(points)
         named = {point: _name(point) for point in points}
         wanted = set(named.values())
-        if self.dry_run or self.claims.holds(store.table.name, wanted):
+        if self.claims.holds(store.table.name, wanted):
             return list(points)
         taken = self.claims.take(store.table.name, wanted)
         store.refresh()
         return [point for point, name in named.items() if name in taken]
+
+    @property
+    def is_taken_over(self) -> bool:
+        """Whether a flush has found that another command took the points last claimed."""
+        return not (self.is_private or self.claims)
 
     def flush(self) -> None:
         """Write all rows that are still in memory, or drop them if their points were taken over."""

@@ -105,7 +105,7 @@ def has_full_rank(code: Code) -> bool:
 @lru_cache(maxsize=1024)
 def _defects(code: Code, is_deficient: bool) -> tuple[str, ...]:
     pairs = Pairs(code)
-    has_defect = pairs.least(pairs.distances)[0] == 0, pairs.is_catastrophic(), is_deficient
+    has_defect = pairs.is_ambiguous(), pairs.is_catastrophic(), is_deficient
     return tuple(name for name, has in zip(DEFECTS, has_defect, strict=True) if has)
 
 

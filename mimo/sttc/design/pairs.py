@@ -74,6 +74,12 @@ class Pairs:
                 parting = np.einsum("susv->suv", through)[:, ~np.eye(psk, dtype=bool)]
                 return float(parting.min()), left
 
+    def is_ambiguous(self) -> bool:
+        """Whether two paths can part and meet again with the same signal."""
+        # The distance between the branches of one state is the same for every state.
+        parts_unseen = bool(np.count_nonzero(self.distances[0, :, 0] == 0) > self.code.psk)
+        return parts_unseen and self.least(self.distances)[0] == 0
+
     def is_catastrophic(self) -> bool:
         """Whether two paths can stay apart for ever and send the same signal."""
         first, u, second, v = np.nonzero(self.distances == 0)

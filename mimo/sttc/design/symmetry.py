@@ -122,6 +122,8 @@ def equivalent(first: Code, second: Code, link: Link | None = None) -> bool:
     if (first.tx, sorted(first.memories)) != (second.tx, sorted(second.memories)):
         return False
     entries = [np.concatenate(sorted(code.sequences, key=len)).T for code in (first, second)]
+    if np.count_nonzero(entries[0]) != np.count_nonzero(entries[1]):  # No symmetry changes that.
+        return False
     family = Family(first.tx, tuple(sorted(first.memories)))
     family = family.on(link) if link else family
     return np.array_equal(*family.canonical(np.array(entries, np.uint8)))

@@ -143,7 +143,8 @@ def _opening(options: Mapping[str, Any]) -> Iterator[Engine]:
         if outer := _engine.get():
             outer.flush()  # Or we might wait for a point that our own caller holds.
         if options["out"] is None or outer:  # The batch's tables must stay as they are.
-            stores = stack.enter_context(closing(Stores(Folder(out), dry_run=batch.dry_run)))
+            stores = Stores(Folder(out), dry_run=batch.dry_run, is_private=options["out"] is None)
+            stack.callback(stores.close)
         else:
             stores = batch.stores(Folder(out))
         with setting(_engine, engine := Engine(stores, placement, batch.runtime)):
