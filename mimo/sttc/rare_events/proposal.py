@@ -23,6 +23,7 @@ from mimo.sttc.rare_events.noise import UNMOVED_SHARE
 _EFFORTS = ((32, 4, 16), (512, 8, 128), (4096, 12, 1024), (32768, 12, 8192))
 _SLACK = 8  # A sum of Chernoff bounds is about this many times the FER.
 _RARE = 5e-4  # From this FER up, even the rarest directions are drawn often enough.
+_COMMON = 5e-3  # From this FER up, uniform directions rank codes well enough to screen them.
 _PILOT_FRAMES = range(2**62, 2**62 + 1024)  # No study uses these.
 _MISAIMED = 3  # A pilot run that is off its target by this factor moves the aim.
 _NEARBY_DB = range(-30, 11)
@@ -82,6 +83,8 @@ def proposal_for(code: AnyCode, target: Target, *, is_screening: bool) -> Propos
             aim_db = _fast_aim_db(code, target)
         return proposal_at(code, link, aim_db)
     snr = 10 * target.fer ** (-1 / min(code.tx * link.rx, 2 * link.rx))
+    if is_screening and target.metric == "fer" and target.rate >= _COMMON:
+        return Proposal(code, snr, None, moves_noise=False)
     first = 0 if target.fer > _RARE else 1 if is_screening else 2
     if first:
         snr = _snr_for(_candidates(code, link, snr, 0), target)
