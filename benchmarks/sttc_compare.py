@@ -1,4 +1,4 @@
-"""How often is `sttc compare` wrong, and how long does it take? About 8 minutes on one core.
+"""How often is `sttc compare` wrong, and how long does it take? About 4 minutes on one core.
 
     python benchmarks/sttc_compare.py [PAIRS]
 
@@ -33,7 +33,8 @@ MIRROR = {"first": "second", "second": "first"}
 def true_gain(first, second, frames, seed):
     target, trials = Target(trellis_link(), "fer", 0.01), range(min(max(16 * frames, 2**15), 2**22))
     sums, _ = curve_sums([first, second], target, trials, seed, "confirm", groups=1)
-    ours, theirs = (bracket(target.snr_db, row / len(trials), target.rate).snr_db for [row] in sums)
+    brackets = (bracket(target.snr_db, row / len(trials), target.rate) for [row] in sums)
+    ours, theirs = (math.inf if each.below_db == math.inf else each.snr_db for each in brackets)
     return theirs - ours
 
 
@@ -81,7 +82,7 @@ def judge(pairs):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 500
+    count = int(sys.argv[1]) if sys.argv[1:] else 250
     generators = iter(map(Code, np.random.default_rng(0).integers(4, size=(3 * count, 2, 4))))
     sets = {
         "published-random": [
