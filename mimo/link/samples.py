@@ -50,7 +50,11 @@ def sample(link: Link, count: int, snr: Any, seed: int, device: Any) -> Sample:
         seen = at_antennas(sampler.draw_block(seed, block), seed, block)
         received = seen.at(low[frames] + share * (high[frames] - low[frames]))
         labels = nearest_labels(alphabet, seen.sent)
-        drawn = *received, alphabet.points[labels], label_bits(alphabet, labels)
+        drawn: list[NDArray[Any]] = [
+            *received,
+            alphabet.points[labels],
+            label_bits(alphabet, labels),
+        ]
         arrays = arrays or [_room_for(count, values) for values in drawn]
         for whole, values in zip(arrays, drawn, strict=True):
             whole[frames[part]] = values[part]
