@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from mimo.learning.networks import NETWORKS
-from mimo.link.spec import CHANNEL_WORDS, OPTIONAL_SETTINGS, SNR_MEANINGS
+from mimo.link.names import model_words
+from mimo.link.spec import OPTIONAL_SETTINGS, SNR_MEANINGS
 from mimo.report.curves import LINK_TRAITS, Curve
 from mimo.report.selection import value_text
 from mimo.sttc.catalogue import entry_named
@@ -58,19 +59,9 @@ def link_of(curve: Curve) -> str:
 def _fading(link: Mapping[str, Any]) -> str:
     model = link["channel_model"]
     if "fading" not in link:
-        is_iid = model == "rayleigh" and all(link.get(name) == 0 for name in CORRELATIONS)
-        return CHANNEL_WORDS["iid"] if is_iid else model_words(model)
+        return model_words(model, all(link.get(name) == 0 for name in CORRELATIONS))
     pace = link["fading"] if link.get("doppler", 0) == 0 else None
     return " ".join([*filter(None, [pace, model_words(model)]), "fading"] if pace or model else [])
-
-
-def model_words(model: str | None) -> str:
-    """A channel model as it is written in a sentence."""
-    if model in ("rayleigh", "rician", "nakagami"):
-        return model.capitalize()
-    if model and re.fullmatch("[tc]dl-.", model):
-        return model.upper()
-    return CHANNEL_WORDS.get(model or "", model or "")
 
 
 def model_settings(curve: Curve) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from mimo.link.names import model_words
 from mimo.report.curves import VERSION_TRAITS, Curve
 from mimo.report.descriptions import (
     OWN_VARIANT,
@@ -10,7 +11,6 @@ from mimo.report.descriptions import (
     is_code,
     is_model,
     model_settings,
-    model_words,
     phrase,
 )
 from mimo.report.selection import group, value_text

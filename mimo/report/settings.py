@@ -1,20 +1,19 @@
 """The settings of a link, a detector and a model's training, each as a column of its own."""
 
 import json
-import re
 from collections.abc import Collection
 
 from mimo.batch.job import Row
 from mimo.batch.storage.folder import Folder, MissingFile
 from mimo.errors import SpecError
 from mimo.learning.model import Model
+from mimo.link.names import model_name
 from mimo.link.spec import OPTIONAL_SETTINGS, Link
 
 TRAINING_SETTINGS = (
     "training_seed", "batch", "learning_rate", "schedule", "training_link", "training_snr",
 )  # fmt: skip
 _NOT_GIVEN = {name: getattr(Link, name) for name in OPTIONAL_SETTINGS}
-_RAYLEIGH = ("iid", "rayleigh", "kronecker")
 
 
 def link_settings(channel: str, stored: str | None) -> Row:
@@ -29,10 +28,7 @@ def link_settings(channel: str, stored: str | None) -> Row:
     """
     if stored is None:
         return {"channel_model": channel}
-    name = channel if channel.startswith("file(") else re.split("[:(]", channel)[0]
-    return {"channel_model": "rayleigh" if name in _RAYLEIGH else name} | (
-        _NOT_GIVEN | dict(json.loads(stored))
-    )
+    return {"channel_model": model_name(channel)} | _NOT_GIVEN | dict(json.loads(stored))
 
 
 def detector_settings(stored: str, taken: Collection[str]) -> Row:

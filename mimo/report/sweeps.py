@@ -8,6 +8,7 @@ import numpy as np
 
 from mimo.batch.job import Row
 from mimo.errors import SpecError
+from mimo.link.names import RAYLEIGH, RAYLEIGH_AT
 from mimo.report.analysis import reach
 from mimo.report.curves import Curve, Joined, Rate, common, in_order
 from mimo.report.descriptions import (
@@ -31,8 +32,6 @@ PARTNERS = {
     "tx_correlation": ("rx_correlation",),
     "rx_correlation": ("tx_correlation",),
 }
-# Where a channel model is Rayleigh fading.
-RAYLEIGH_AT = {"rician_k": ("rician", 0.0), "nakagami_m": ("nakagami", 1.0)}
 # A model may be trained anew for each point, and a plug-in's version follows its settings. These
 # therefore part curves only where a line would otherwise have two points at one place. An edit
 # changes `source_hash`, which always parts them.
@@ -175,7 +174,7 @@ def _column(curves: Sequence[Curve], typed: str) -> str:
 
 def _at_first_point(curve: Curve, x: str, others: Mapping[Curve, str]) -> Curve:
     """Read Rayleigh fading as the swept model's first point, unless that was run by name."""
-    if x not in RAYLEIGH_AT or curve.facts["channel_model"] != "rayleigh":
+    if x not in RAYLEIGH_AT or curve.facts["channel_model"] != RAYLEIGH:
         return curve
     model, value = RAYLEIGH_AT[x]
     traits = {**curve.traits, "channel_model": model, x: value}

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from mimo.errors import SpecError
+from mimo.link.names import code_channel_name
 from mimo.link.spec import Fading, Link
 from mimo.sttc.blocks.code import BlockCode
 from mimo.sttc.code import Code
@@ -48,7 +49,7 @@ def trellis_key(link: Link) -> dict[str, Any]:
 
 def link_columns(link: Link) -> dict[str, Any]:
     """Return the stored columns that describe a code's link, besides its settings."""
-    channel = "rayleigh" if link.channel == "iid" else link.channel_name
+    channel = code_channel_name(link)
     return {"rx": link.rx, "length": link.length, "fading": link.fading, "channel": channel}
 
 

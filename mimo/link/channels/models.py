@@ -24,7 +24,8 @@ MODELS: dict[str, type[ChannelModel]] = {
 def parse_model(text: str) -> ChannelModel:
     """Return the model that a name, with any settings, stands for."""
     name, _, listed = text.partition(":")
-    if (kind := MODELS.get(name.strip().lower())) is None:
+    name = name.strip().lower()
+    if (kind := MODELS.get(Rayleigh.name if name == "rayleigh" else name)) is None:
         named = ", ".join(each for each in MODELS if each != Measured.name)
         raise SpecError(f"Unknown channel '{text}'. Use one of {named}.")
     model: ChannelModel = with_settings(kind, listed, "Channel")

@@ -104,8 +104,7 @@ def _keeps_correlation(own: Link, channel: str | None) -> bool:
     """Whether a link's correlations mean the same under another `--channel`, if one is given."""
     if channel is None:
         return True
-    is_iid = channel.lower() == "rayleigh"
-    return not is_iid and parse_model(channel).correlations == own.model.correlations
+    return parse_model(channel).correlations == own.model.correlations
 
 
 def link_notes(link: Link, detectors: Mapping[str, Detector]) -> list[str]:
