@@ -46,8 +46,20 @@ class Store:
         )
         wait_until(lambda: self.host.start(f'python -c "{probe}"').wait() == 0, "S3", self._server)
 
+    def names(self, folder):
+        """List a folder of the bucket, which may be missing or in use."""
+        listing = (
+            f"from pyarrow import fs; s3, path = fs.FileSystem.from_uri('{BUCKET}/{folder}');"
+            "files = s3.get_file_info(fs.FileSelector(path, allow_not_found=True));"
+            "print(*(file.base_name for file in files))"
+        )
+        return self.host.run(f'python -c "{listing}"').stdout.split()
+
     def fetch(self, name):
-        """Copy a results folder out of the bucket, and return its path."""
+        """Copy a results folder out of the bucket, and return its path.
+
+        No command may be running on it, because its claims would vanish during the copy.
+        """
         target = self.host.disk / "tmp" / name
         shutil.rmtree(target, ignore_errors=True)
         target.mkdir()

@@ -63,7 +63,7 @@ def test_eight_drivers_share_a_folder_on_s3_and_outlive_a_machine(laptop, store,
         return lambda *words: host.start(f"{DICE} --out={BUCKET}/shared {' '.join(words)}")
 
     def has_shards():
-        return list(store.fetch("shared").glob("dice/*.parquet"))
+        return any(name.endswith(".parquet") for name in store.names("shared/dice"))
 
     try:
         laptop.run(f"mimo sttc simulate tarokh-4 --snr 10 --frames 100 --out {BUCKET}/shared")
