@@ -7,9 +7,9 @@ from mimo.errors import SpecError
 
 
 def with_settings(kind: Any, listed: str, noun: str) -> Any:
-    """Build a named dataclass whose fields are numbers, from the text after the colon."""
+    """Build a named dataclass whose fields are numbers or words, from the text after the colon."""
     defaults = {field.name: field.default for field in fields(kind)}
-    settings = {}
+    settings: dict[str, Any] = {}
     for item in filter(None, listed.split(",")):
         setting, _, value = (part.strip() for part in item.partition("="))
         if setting not in defaults:
@@ -18,6 +18,9 @@ def with_settings(kind: Any, listed: str, noun: str) -> Any:
             raise SpecError(f"{noun} '{kind.name}' has no setting '{setting}'. {advice}")
         if setting in settings:
             raise SpecError(f"'{kind.name}:{listed}' gives {setting} twice. Drop one.")
+        if isinstance(defaults[setting], str):
+            settings[setting] = value
+            continue
         whole = isinstance(defaults[setting], int)
         try:
             number = float(value)

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from mimo.detection.reception import Reception
 from mimo.errors import SpecError
 from mimo.kernels.arrays import Array
+from mimo.link.mapping import Llrs
 from mimo.link.sampler import keeps_complex
 from mimo.link.spec import Link
 
@@ -29,6 +30,15 @@ class Decision(NamedTuple):
 Decide = Callable[[Reception], Decision]
 
 
+class Demodulate(Protocol):
+    """Returns extrinsic LLRs on the host, laid out as in `mimo.link.mapping`.
+
+    `priors` are LLRs in that layout, also on the host. Only a detector that takes them gets any.
+    """
+
+    def __call__(self, reception: Reception, priors: Llrs | None = None, /) -> Llrs: ...
+
+
 class Detector(ABC):
     """A frozen description of a detector, which holds all that a distant worker needs.
 
@@ -39,6 +49,9 @@ class Detector(ABC):
         takes_rng: Whether it draws random numbers.
         is_regularised: Whether it inverts H'H only with the noise variance added. It then gets
             single precision on any complex channel, wherever that rounds far below the noise.
+        takes_priors: Whether its soft output can use what a decoder has learnt of the bits.
+        wants_posteriors: Whether its priors should be the decoder's posterior LLRs, and not the
+            extrinsic ones.
     """
 
     runs_on_gpu: bool = True
@@ -46,6 +59,8 @@ class Detector(ABC):
     needs_whole_blocks: bool = False
     takes_rng: bool = False
     is_regularised: bool = False
+    takes_priors: bool = False
+    wants_posteriors: bool = False
     source_hash: str = ""  # Of a user's code alone: the same for any link, settings and weights.
 
     @property
@@ -75,6 +90,17 @@ class Detector(ABC):
     @abstractmethod
     def build(self, link: Link, device: str | None) -> Decide:
         """Set up for receptions that hold tensors on `device`, or NumPy arrays if that is None."""
+
+    def serving_soft(self, link: Link) -> "Detector":
+        """Like `serving`, and in place of it, where LLRs are wanted."""
+        raise SpecError(
+            f"Detector '{self.kind}' gives only hard decisions, but LLRs are needed. "
+            "Use one with soft output, such as lmmse, ep, kbest or pic."
+        )
+
+    def build_soft(self, link: Link, device: str | None) -> Demodulate:
+        """Like `build`, for a detector that `serving_soft` has returned."""
+        raise NotImplementedError(f"'{self.kind}' has no soft output.")
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from mimo.detection import algebra
 from mimo.detection.detector import Baseline, Decision
 from mimo.detection.reception import Reception
+from mimo.detection.soft import Equalised, Equaliser
 from mimo.errors import SpecError
-from mimo.kernels.arrays import namespace
+from mimo.kernels.arrays import Array, namespace
 from mimo.link.sampler import as_real
 from mimo.link.spec import Link
 
@@ -53,15 +54,16 @@ class ZeroForcing(Baseline):
 
 
 @dataclass(frozen=True)
-class Lmmse(Baseline):
+class Lmmse(Equaliser):
     """x_k = (A^-1 z)_k / (A^-1 G)_kk with A = G + (sigma^2 / Es) I: LMMSE with its bias removed."""
 
     name = "lmmse"
     is_regularised = True
 
-    def decide(self, reception: Reception) -> Decision:
-        values, _, gain = _mmse(reception)
-        return Decision((values / gain.clip(LEAST_GAIN, 1))[:: reception.step])
+    def equalise(self, reception: Reception, logits: Array | None) -> Equalised:
+        values, spread, gain = (each[:: reception.step] for each in _mmse(reception))
+        gain = gain.clip(LEAST_GAIN, 1)
+        return Equalised(values / gain, lambda: gain / (spread * reception.noise_variance))
 
 
 @dataclass(frozen=True)
