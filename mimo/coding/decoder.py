@@ -4,9 +4,10 @@ A belief is log P(0) / P(1) in units of 1 / SCALE, so its sign bit is the decide
 bounded so that no sum overflows: a column has at most 30 edges.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mimo.coding.layout import Layout
 from mimo.kernels.jit import kernel
@@ -29,36 +30,68 @@ KNEE = 5 * SCALE // 2
 MAX_DEGREE = 19
 
 
+class Decoded(NamedTuple):
+    """What the decoder made of a batch.
+
+    Attributes:
+        bits: The decided information bits, shape (k, blocks).
+        solved: Whether each block ended on a codeword, though perhaps not the one sent.
+        iterations: How many each block took.
+        posteriors: The LLRs of the bits sent, shape (n, blocks), or no rows if not asked for.
+    """
+
+    bits: NDArray[np.uint8]
+    solved: NDArray[np.bool_]
+    iterations: NDArray[np.int32]
+    posteriors: NDArray[np.float32]
+
+
 @kernel(_nrt=False)
 def decode_blocks(
-    layout: Layout, iterations: int, selected: Any, sent: Any, received: Any, channel: Any,
-    prefixes: Any, memories: Any, keep: bool, bits: Any, posteriors: Any, taken: Any, solved: Any,
-) -> None:  # fmt: skip
-    """Decode each row of `received` into the same row of the last four arrays."""
+    layout: Layout,
+    iterations: int,
+    received: Any,
+    bounds: Any,
+    wanted: Any,
+    memories: Any,
+    keep: bool,
+    prefixes: Any,
+    result: Decoded,
+) -> None:
+    """Decode each row of `received` into that row of each array of `result`.
+
+    Args:
+        received: What the channel says of each entry of the home slots, in units of belief.
+        bounds: The least and the most that it may say of each.
+        wanted: The addresses of the beliefs that go into `result.posteriors`, in those units.
+        memories: With `keep`, one for each block, which holds all but the channel's share before
+            and after. Otherwise one for all.
+        prefixes: Room for `MAX_DEGREE` SIMD values.
+    """
     for block in range(len(received)):
         memory = memories[block if keep else 0]
-        if not keep:
-            for i in range(len(memory)):
-                memory[i] = 0
-        for i in range(len(selected)):
-            channel[selected[i]] = 0
-        for i in range(len(selected)):
-            value = np.int32(np.rint(min(max(received[block, i], -LIMIT), LIMIT)))
-            channel[selected[i]] = min(max(channel[selected[i]] + value, -LIMIT), LIMIT)
-        for i in range(len(layout.entries)):
-            memory[layout.entries[i]] += channel[layout.owners[i]]
-        taken[block], solved[block] = 0, False
-        while taken[block] < iterations and not solved[block]:
+        for i in range(0 if keep else layout.size):
+            memory[i] = 0
+        _add_channel(memory, received[block], bounds, 1)
+        taken, solved = 0, False
+        while taken < iterations and not solved:
             _iterate(layout.z, layout.degrees, layout.reads, layout.writes, memory, prefixes)
-            taken[block] += 1
-            solved[block] = _is_codeword(layout.z, layout.degrees, layout.rests, memory)
-        for i in range(bits.shape[1]):
-            bits[block, i] = memory[layout.homes[i]] < 0
-        for i in range(posteriors.shape[1]):
-            posteriors[block, i] = -memory[sent[i]]
+            taken, solved = taken + 1, _is_codeword(layout.z, layout.degrees, layout.rests, memory)
+        result.iterations[block], result.solved[block] = taken, solved
+        for i in range(result.bits.shape[1]):
+            result.bits[block, i] = memory[layout.homes[i]] < 0
+        for i in range(len(wanted)):
+            result.posteriors[block, i] = -memory[wanted[i]]
         if keep:
-            for i in range(len(layout.entries)):
-                memory[layout.entries[i]] -= channel[layout.owners[i]]
+            _add_channel(memory, received[block], bounds, -1)
+
+
+@kernel(_nrt=False)
+def _add_channel(memory: Any, received: Any, bounds: Any, sign: int) -> None:
+    beliefs = memory[len(memory) - len(received) :]
+    for i in range(len(received)):
+        value = np.int32(np.rint(min(max(received[i], bounds[0, i]), bounds[1, i])))
+        beliefs[i] += sign * value
 
 
 @kernel(_nrt=False)

@@ -23,14 +23,13 @@ class Layout(NamedTuple):
 
     Attributes:
         z: The lifting size.
-        size: The length of the array, which holds the messages and then the slots.
+        size: The length of the array. It holds the messages, the spare slots and the home slots.
         degrees: The number of edges of each row, in the order of decoding.
         reads: For each step, where its bits' beliefs are when its turn comes.
         writes: For each step, where it leaves them.
-        rests: For each step, where they are between iterations.
+        rests: For each step, where they are between iterations, which is in the home slots.
         homes: For each bit of the word, where its belief is between iterations.
-        entries: Every address that holds a belief between iterations, repeats included.
-        owners: For each of `entries`, its bit of the word.
+        owners: For each entry of the home slots, its bit of the word.
     """
 
     z: int
@@ -40,43 +39,43 @@ class Layout(NamedTuple):
     writes: Addresses
     rests: Addresses
     homes: Addresses
-    entries: Addresses
     owners: Addresses
 
 
 def lay_out(graph: Graph) -> Layout:
     z, rows = graph.z, schedule(graph)
     starts, span = np.arange(0, z, WIDTH), (groups_of(z) + 1) * WIDTH
-    size = sum(map(len, rows)) * len(starts) * WIDTH
-
     visits = defaultdict(list)
     for index, row in enumerate(rows):
         for column, shift in row:
             visits[column].append((index, shift))
+    spare = sum(map(len, rows)) * len(starts) * WIDTH
+    home = spare + span * sum(min(len(turns) - 1, 1 + len(turns) % 2) for turns in visits.values())
 
     reads, writes, rests = {}, {}, {}
-    homes, entries, owners = np.zeros((graph.columns, z)), [], []
+    homes, owners = np.zeros((graph.columns, z)), []
     for column, turns in visits.items():
         # A row must not write the slot that it reads, unless it is alone and so has no offset.
-        slots = [size + span * (turn % 2) for turn in range(len(turns))]
-        if len(turns) % 2 and len(turns) > 1:
-            slots[-1] += 2 * span
-        size, home, rotation = max(slots) + span, slots[-1], turns[-1][1]
+        slots = [home, spare] * (len(turns) // 2)
+        if len(turns) % 2:
+            slots.append(spare + span if slots else home)
+        spare += span * len(set(slots) - {home})
+        rotation = turns[-1][1]
         for turn, (index, shift) in enumerate(turns):
-            reads[index, column] = slots[turn - 1] + (starts + shift - turns[turn - 1][1]) % z
-            writes[index, column] = slots[turn] + starts
+            reads[index, column] = slots[turn] + (starts + shift - turns[turn - 1][1]) % z
+            writes[index, column] = slots[(turn + 1) % len(slots)] + starts
             rests[index, column] = home + (starts + shift - rotation) % z
         homes[column] = home + (np.arange(z) - rotation) % z
-        entries.append(home + np.arange(z + WIDTH))
-        owners.append(column * z + (np.arange(z + WIDTH) + rotation) % z)
+        owners.append(column * z + (np.arange(span) + rotation) % z)
+        home += span
 
     def by_step(table: dict[tuple[int, int], NDArray[np.int64]]) -> NDArray[np.int64]:
         blocks = [np.transpose([table[i, c] for c, _ in row]) for i, row in enumerate(rows)]
         return np.concatenate(blocks, axis=None)
 
     degrees = [len(row) for row in rows]
-    tables = degrees, *map(by_step, (reads, writes, rests)), homes, entries, owners
-    return Layout(z, size, *(np.array(table, np.uint32).ravel() for table in tables))
+    tables = degrees, *map(by_step, (reads, writes, rests)), homes, owners
+    return Layout(z, home, *(np.array(table, np.uint32).ravel() for table in tables))
 
 
 def schedule(graph: Graph) -> list[list[Edge]]:
