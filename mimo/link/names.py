@@ -31,6 +31,6 @@ def model_words(model: str | None, is_uncorrelated: bool = False) -> str:
         return CHANNEL_WORDS["iid"]
     if model in (RAYLEIGH, "rician", "nakagami"):
         return model.capitalize()
-    if model and re.fullmatch("[tc]dl-.", model):
+    if model and re.fullmatch("[tc]dl-.|awgn", model):
         return model.upper()
     return CHANNEL_WORDS.get(model or "", model or "")

@@ -9,7 +9,7 @@ class ChannelFlags(TypedDict, total=False):
 
     Args:
         channel: iid (Rayleigh, the default), rician:k=3, nakagami:m=2, tdl-a to tdl-e, cdl-a to
-            cdl-e, or fixed.
+            cdl-e, awgn (no fading), or fixed.
         tx_correlation: r in the correlation r^|i-j| between transmit antennas.
         rx_correlation: The same between receive antennas.
         csi_error: The variance of the error in the receiver's estimate of H, from 0 to below 1.

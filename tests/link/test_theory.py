@@ -81,6 +81,8 @@ def test_estimation_error_agrees_with_a_plain_simulation(link, snr_db, error):
     ("link", "snr_db"),
     [
         (Link(1, 1, "bpsk", "rician:k=10"), 4.0),
+        (Link(1, 1, "bpsk", "awgn"), 2.0),
+        (Link(2, 3, "16qam", "awgn"), 8.0),
         (Link(1, 3, "16qam", "rician:k=3"), 6.0),
         (Link(1, 2, "qpsk", "nakagami:m=0.7"), 4.0),
         (Link(1, 2, "256qam", "nakagami:m=3"), 20.0),

@@ -3,6 +3,7 @@
 from functools import cache
 
 from mimo.errors import SpecError
+from mimo.link.channels.awgn import Awgn
 from mimo.link.channels.cdl import CDL_MODELS
 from mimo.link.channels.fixed import Fixed
 from mimo.link.channels.kronecker import Kronecker
@@ -14,9 +15,9 @@ from mimo.link.channels.rician import Rician
 from mimo.link.channels.tdl import TDL_MODELS
 from mimo.settings import with_settings
 
+_FLAT = Rayleigh, Kronecker, Awgn, Fixed, Measured, Rician, Nakagami
 MODELS: dict[str, type[ChannelModel]] = {
-    model.name: model
-    for model in (Rayleigh, Kronecker, Fixed, Measured, Rician, Nakagami, *TDL_MODELS, *CDL_MODELS)
+    model.name: model for model in (*_FLAT, *TDL_MODELS, *CDL_MODELS)
 }
 
 

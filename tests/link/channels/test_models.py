@@ -37,6 +37,7 @@ WIDE = "delay_spread=3e-7,spacing=240e3"
 LINKS = [
     Link(2, 3),
     Link(2, 3, channel="kronecker", **CORRELATED),
+    Link(2, 3, channel="awgn"),
     Link(2, 3, channel="fixed", tx_correlation=0.55),
     Link(2, 3, channel="file", channels=MATRICES),
     *(
@@ -82,6 +83,9 @@ def second_moments(link, subcarriers_apart=0, scattered=1.0):
     if name == "file":
         flat = MATRICES.matrices.reshape(-1, size)
         return flat.T @ flat.conj() / len(flat)
+    if name == "awgn":
+        h = np.sqrt([[1.5, 0], [0, 3], [1.5, 0]])
+        return np.outer(h, h)
     if name == "fixed":
         h = np.eye(link.rx, link.tx) @ np.linalg.cholesky(tx).T * np.sqrt(link.rx)
         return np.outer(h, h)
