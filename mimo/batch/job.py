@@ -96,8 +96,9 @@ class Table:
 
 
 def _addends(column: pa.ChunkedArray) -> list[Any]:
-    """A column's values, in a form that adds."""
-    return list(column.to_numpy() if pa.types.is_nested(column.type) else column.to_pylist())
+    """A column's values, in a form that adds. A null, where a sum has no meaning, adds nothing."""
+    values = column.to_numpy() if pa.types.is_nested(column.type) else column.to_pylist()
+    return [0 if value is None else value for value in values]
 
 
 class Job(ABC):

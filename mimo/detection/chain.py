@@ -11,19 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mimo.detection import algebra
+from mimo.detection.decoding import build_decoding
 from mimo.detection.detector import Decide, Decision, Detector
+from mimo.detection.portions import least_frames
 from mimo.detection.reception import Reception, Shared, shape_of
 from mimo.kernels import hermitian
 from mimo.kernels.arrays import Array, to_host
 from mimo.kernels.devices import fitting
 from mimo.link.antennas import Antennas, at_antennas
+from mimo.link.codewords import CodewordSampler
 from mimo.link.sampler import (
-    GROUP,
     Draw,
     Sampler,
     Weights,
     as_real,
-    block_size,
+    block_frames,
     keeps_complex,
     real_shape,
 )
@@ -41,7 +43,7 @@ DetectorSnr = tuple[str, float]  # A detector's key, and an SNR in dB.
 
 @dataclass
 class Tally:
-    """The counts of one detector at one SNR. A frame is one channel use."""
+    """The counts of one detector at one SNR. A frame is one channel use, or one codeword."""
 
     frame_errors: int = 0
     symbol_errors: int = 0
@@ -51,14 +53,15 @@ class Tally:
     bounded_frames: int = 0
     detector_seconds: float = 0.0
 
-    def add(self, link: Link, decision: Decision, sent: NDArray[Any], counted: slice) -> None:
-        constellation = link.constellation
-        wrong = constellation.bit_errors(decision.estimates[:, counted], sent[:, counted])
-        bits = wrong.sum(0, np.uint16).astype(np.int64)
-        if constellation.components == 2:
-            wrong = wrong[::2] | wrong[1::2]
-        symbols = (wrong > 0).sum(0, np.uint16).astype(np.int64)
-        self.add_frames(bits, symbols)
+    def add(self, draw: Draw, decision: Decision, counted: slice) -> None:
+        constellation, decided = draw.link.constellation, decision.estimates[:, counted]
+        if draw.message is None:
+            wrong = constellation.bit_errors(decided, draw.sent[:, counted])
+            symbols = wrong[::2] | wrong[1::2] if constellation.components == 2 else wrong
+        else:
+            wrong = decided ^ draw.message[:, counted]
+            symbols = wrong[:0]  # A decoder decides no symbols.
+        self.add_frames(*(v.sum(0, np.uint16).astype(np.int64) for v in (wrong, symbols > 0)))
         if decision.bounded is not None:
             self.bounded_frames += int(decision.bounded[counted].sum())
 
@@ -108,7 +111,8 @@ class Chain:
         device: str | None = None,
     ) -> None:
         self.link, self.detectors, self.seed, self.device = link, detectors, seed, device
-        self._sampler = Sampler(link)
+        code = link.outer_code
+        self._sampler = CodewordSampler(link, code) if code else Sampler(link)
         self._sampler.draw_block(seed, 0)  # Loading its kernels must not be on a detector's clock.
         self._rounded = self._sampler.rounded()
         self._built: dict[str, Decide] = {}
@@ -155,7 +159,9 @@ class Chain:
     def _warm_up(self, key: str, batch: _Batch, snr_db: float, precision: type) -> None:
         """Decide one frame off the clock, so that loading and compiling are not timed."""
         if key not in self._built:
-            self._built[key] = self.detectors[key].build(self.link, self.device_of(key))
+            detector, code = self.detectors[key], self.link.outer_code
+            build = partial(build_decoding, code, detector) if code else detector.build
+            self._built[key] = build(self.link, self.device_of(key))
         for _, reception in _receive(_cut(batch, 0, 2), [snr_db], precision, self.device_of(key)):
             self._built[key](reception)
         self._warm.add((key, precision))
@@ -168,9 +174,9 @@ class Chain:
         seconds += reception.of_channel.settle() + reception.of_received.settle()
         if not self.detectors[key].needs_antennas:
             seconds += batch.factor_seconds
-        share = (batch.counted.stop - batch.counted.start) / batch.draw.sent.shape[-1]
+        share = (batch.counted.stop - batch.counted.start) / batch.draw.frames
         tally.detector_seconds += seconds * share
-        tally.add(self.link, decision, batch.draw.sent, batch.counted)
+        tally.add(batch.draw, decision, batch.counted)
 
     def _draw(self, block: int, points: Sequence[DetectorSnr]) -> tuple[Draw, float]:
         """Return a block, with F in each precision that these points need, and its peak."""
@@ -187,10 +193,9 @@ class Chain:
     def _batches(
         self, detectors: Sequence[Detector], trials: range, points: Sequence[DetectorSnr] = ()
     ) -> Iterator[_Batch]:
-        size = block_size(self.link)
-        # Cutting only at whole SIMD groups gives each frame the same instructions every time.
-        unit = size if any(detector.needs_whole_blocks for detector in detectors) else GROUP
-        takes_rng = any(detector.takes_rng for detector in detectors)  # It is seeded by block.
+        size, unit = block_frames(self.link), least_frames(self.link, detectors)
+        # A generator is seeded by block, and a block of long frames interleaves their vectors.
+        is_alone = self.link.length > 1 or any(detector.takes_rng for detector in detectors)
         entries = fitting(self.device, _GPU_BYTES, _GPU_ENTRIES) if self.device else 0
         pending: list[_Batch] = []
         for block, part in blocks(trials, size):
@@ -208,7 +213,7 @@ class Chain:
             is_last = (block + 1) * size >= trials.stop
             room = entries / (size * math.prod(real_shape(draw.channel)))
             is_full = len(pending) >= min(room, _GPU_BLOCKS)
-            if takes_rng or is_last or is_full:
+            if is_alone or is_last or is_full:
                 yield _join(pending)
                 pending = []
 
@@ -224,7 +229,7 @@ def _receive(
         tensor = torch.as_tensor(values, device=device).double()
         return as_real(tensor) if tensor.ndim == 4 else tensor
 
-    drawn = batch.draw.for_precision(precision)
+    drawn = replace(batch.draw.for_precision(precision), message=None)
     antennas = batch.antennas and replace(batch.antennas, draw=drawn, precision=precision)
     draw = drawn.mapped(place)
     signal = algebra.multiply(draw.channel, draw.inputs(), shape_of(draw.link))
@@ -247,15 +252,19 @@ def _peak(draw: Draw) -> float:
 
 
 def _cut(batch: _Batch, start: int, stop: int) -> _Batch:
+    frames = batch.draw.frames
+
     def cut(values: NDArray[Any]) -> NDArray[Any]:
-        return np.ascontiguousarray(values[..., start:stop])
+        rows, uses = values.shape[:-1], values.shape[-1] // frames
+        kept = np.ascontiguousarray(values.reshape(*rows, uses, frames)[..., start:stop])
+        return kept.reshape(*rows, uses * (stop - start))
 
     return replace(
         batch,
         draw=batch.draw.mapped(cut),
         antennas=batch.antennas and batch.antennas.mapped(cut),
         counted=slice(batch.counted.start - start, batch.counted.stop - start),
-        factor_seconds=batch.factor_seconds * (stop - start) / batch.draw.sent.shape[-1],
+        factor_seconds=batch.factor_seconds * (stop - start) / frames,
     )
 
 

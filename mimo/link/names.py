@@ -2,6 +2,7 @@
 
 import re
 
+from mimo.link.channels.models import MODELS
 from mimo.link.spec import CHANNEL_WORDS, Link
 
 RAYLEIGH = "rayleigh"
@@ -23,6 +24,11 @@ def model_name(channel: str) -> str:
     """
     name = channel if channel.startswith("file(") else re.split("[:(]", channel)[0]
     return RAYLEIGH if name in ("iid", "kronecker") else name
+
+
+def is_fading(model: str | None) -> bool:
+    """Whether H is random under the model of this name, as far as the name tells."""
+    return model not in MODELS or MODELS[model].fades
 
 
 def model_words(model: str | None, is_uncorrelated: bool = False) -> str:

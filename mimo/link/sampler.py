@@ -24,6 +24,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mimo.kernels.arrays import Array, like, namespace
 from mimo.link.channels.model import Place
@@ -73,6 +74,8 @@ class Draw:
         noise: w, shape (rows, batch).
         error: An i.i.d. Gaussian matrix of F's shape and power, if the estimate of F needs one.
         rounded: F in single precision, if that was drawn by another route.
+        message: On a coded link, the information bits, shape (k, frames). The other arrays then
+            have a vector for each channel use of each frame, in the order of `codewords`.
     """
 
     link: Link
@@ -81,12 +84,17 @@ class Draw:
     noise: Array
     error: Array | None = None
     rounded: Array | None = None
+    message: Array | None = None
+
+    @property
+    def frames(self) -> int:
+        return int((self.sent if self.message is None else self.message).shape[-1])
 
     def mapped(self, function: Callable[..., Array], *others: "Draw") -> "Draw":
         """Replace each array by `function` of it, and of the same array of any others."""
         arrays = {
             name: function(*(getattr(draw, name) for draw in (self, *others)))
-            for name in ("sent", "channel", "noise", "error", "rounded")
+            for name in ("sent", "channel", "noise", "error", "rounded", "message")
             if getattr(self, name) is not None
         }
         return Draw(self.link, **arrays)
@@ -165,10 +173,7 @@ class Sampler:
     def draw(self, bits: Stream, fading: Stream, noise: Stream) -> Draw:
         """Draw a batch from three streams, which may be one and the same."""
         link, size = self.link, self.link.constellation.size
-        channel = self._factor(fading) if link.is_triangular else self._whole(fading)
-        error = None
-        if not (link.knows_channel or link.is_triangular):
-            error = fading.normal(link.rx, link.tx, 2, deviation=1 / math.sqrt(2 * link.rx))
+        channel, error = self._channels(fading)
         sent = like(bits.integers(size, link.dimensions), channel) * 2 - (size - 1)
         return Draw(link, sent, channel, noise.normal(real_shape(channel)[0]), error)
 
@@ -176,9 +181,20 @@ class Sampler:
         """Draw one whole block, which depends on nothing but its number, the seed and the link."""
         from mimo.stats.streams import BlockStream
 
-        link, names = self.link, ("bits", "channel", "noise")
-        keys = (block_key(seed, link.key, "test", block, name) for name in names)
-        return self.draw(*(BlockStream(key, block_size(link)) for key in keys))
+        size = block_size(self.link)
+        return self.draw(*(BlockStream(key, size) for key in self._keys(seed, block)))
+
+    def _keys(self, seed: int, block: int) -> list[NDArray[np.uint64]]:
+        names = "bits", "channel", "noise"
+        return [block_key(seed, self.link.key, "test", block, name) for name in names]
+
+    def _channels(self, stream: Stream) -> tuple[Array, Array | None]:
+        """Return an independent F for each vector, and the error that its estimate needs."""
+        link = self.link
+        channel = self._factor(stream) if link.is_triangular else self._whole(stream)
+        if link.knows_channel or link.is_triangular:
+            return channel, None
+        return channel, stream.normal(link.rx, link.tx, 2, deviation=1 / math.sqrt(2 * link.rx))
 
     def _factor(self, stream: Stream) -> Array:
         (rows, columns), parts = self._above, self.link.parts
@@ -244,7 +260,7 @@ def _zeros(shape: tuple[int, ...], model: Array) -> Array:
 
 
 def block_size(link: Link) -> int:
-    """Return the frames in one block of draws: enough to hide Python, few enough for the cache.
+    """Return the vectors in one block of draws: enough to hide Python, few enough for the cache.
 
     It is an odd number of groups, since a power of two would put a matrix in a few cache sets.
     """
@@ -252,3 +268,8 @@ def block_size(link: Link) -> int:
     is_reduced = link.is_triangular or (link.model.omits_rows and link.knows_channel)
     most = min(400_000 // link.tx**2, (800_000 if is_reduced else 200_000) // (link.tx * link.rx))
     return GROUP * max(min(most // GROUP, 125) - 1 | 1, 1)
+
+
+def block_frames(link: Link) -> int:
+    """Return the frames in one block of draws, which hold about `block_size` vectors."""
+    return GROUP * max(block_size(link) // (GROUP * link.length), 1)

@@ -6,11 +6,21 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from mimo.coding.ldpc import Ldpc
 from mimo.errors import SpecError
 from mimo.link.channels.channel_set import ChannelSet, Part
 from mimo.link.channels.model import ChannelModel
 from mimo.link.channels.models import parse_model
 from mimo.link.constellation import CONSTELLATIONS, Constellation
+from mimo.link.outer_code import (
+    MOST_PASSES,
+    UNCODED,
+    channel_uses,
+    code_settings,
+    code_text,
+    code_words,
+    parse_outer_code,
+)
 
 if TYPE_CHECKING:
     from mimo.link.samples import Sample
@@ -47,17 +57,19 @@ class Link:
     Attributes:
         channel: A model of `channels/`, with any settings: "iid" Rayleigh; "kronecker", which adds
             correlations r^|i-j| at each end; "rician:k=3"; "nakagami:m=2"; "tdl-a" to "tdl-e";
-            "cdl-a" to "cdl-e"; "fixed", one H with (H'H)ij proportional to tx_correlation^|i-j|;
-            or "file", drawn from `channels`.
+            "cdl-a" to "cdl-e"; "awgn"; "fixed", one H with (H'H)ij proportional to
+            tx_correlation^|i-j|; or "file", drawn from `channels`.
         detnet: The DetNet papers' model: H and n are real, and each draw's noise variance is
             trace(H'H) / (tx snr).
         part: Which of `channels` are drawn.
-        length: The channel uses in a frame. A detector's frame is one.
+        length: The channel uses in a frame. A detector's frame is one, or a codeword's worth.
         fading: H is drawn for each frame (quasi-static) or for each channel use (fast).
         doppler: If not 0, H instead drifts within a frame as in Clarke's model. It is the greatest
             Doppler shift times the duration of a channel use.
         csi_error: The variance of the error of the receiver's estimate of H, for mean |h|^2 = 1.
         pilots: If not 0, the channel uses from which the receiver estimates H instead.
+        code: An outer code, such as "ldpc:k=1152,n=2304". It sets `length`.
+        passes: How often a detector that takes priors and that code's decoder take turns.
 
     Example:
         >>> link = Link(4, 8, "16qam")
@@ -83,6 +95,8 @@ class Link:
     doppler: float = 0.0
     csi_error: float = 0.0
     pilots: int = 0
+    code: str = UNCODED
+    passes: int = 1
 
     def __post_init__(self) -> None:
         for name, count, most in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
@@ -97,6 +111,13 @@ class Link:
                 f"The DetNet links are real and carry bpsk, not '{self.modulation}'. "
                 "Drop --link, and give --tx, --rx and --modulation."
             )
+        object.__setattr__(self, "code", code_text(code := self.outer_code))
+        if code:
+            object.__setattr__(self, "length", channel_uses(code, self))
+        if not 1 <= self.passes <= MOST_PASSES:
+            raise SpecError(f"passes={self.passes} is out of range: use 1 to {MOST_PASSES}.")
+        if self.passes > 1 and not code:
+            raise SpecError("--passes alternates the detector with a decoder. Add a --code.")
         if self.length < 1:
             raise SpecError(f"length={self.length} leaves no data. Use 1 symbol or more.")
         if self.fading not in get_args(Fading):
@@ -146,6 +167,15 @@ class Link:
         return parse_model(self.channel)
 
     @property
+    def outer_code(self) -> Ldpc | None:
+        return parse_outer_code(self.code)
+
+    @property
+    def uncoded(self) -> "Link":
+        """The link of one channel use, without any outer code."""
+        return replace(self, code=UNCODED, passes=1, length=1, fading=Link.fading, doppler=0)
+
+    @property
     def is_iid_gaussian(self) -> bool:
         """Whether each single H has independent Gaussian entries of mean zero."""
         return self.model.is_iid_gaussian and not (self.tx_correlation or self.rx_correlation)
@@ -153,7 +183,12 @@ class Link:
     @property
     def is_triangular(self) -> bool:
         """Whether detectors get H as its triangular factor, by Bartlett's decomposition."""
-        return self.is_iid_gaussian
+        return self.is_iid_gaussian and self.has_independent_uses
+
+    @property
+    def has_independent_uses(self) -> bool:
+        """Whether each channel use's H, and any estimate of it, can be drawn alone."""
+        return self.length == 1 or self.fading == "fast"
 
     @property
     def has_convex_decisions(self) -> bool:
@@ -224,7 +259,7 @@ class Link:
     @property
     def snr_over_ebn0_db(self) -> float:
         """Eb/N0 is per receive antenna. A real link's noise variance is N0 / 2."""
-        return 10 * math.log10(2 * self.rx if self.detnet else self.bits)
+        return 10 * math.log10((2 * self.rx if self.detnet else self.bits) * self.code_rate)
 
     @property
     def array_gain(self) -> int:
@@ -234,6 +269,11 @@ class Link:
     @property
     def default_snr(self) -> str:
         first = 10 * round(self.path_loss_db / 10)
+        if self.outer_code:  # Start where the streams could carry its rate if they did not fade.
+            streams = min(self.tx, self.rx)
+            needed = 2 ** (self.bits * self.code_rate / streams * 2 / self.parts) - 1
+            first += math.floor(10 * math.log10(needed * min(self.tx / self.array_gain, 1)))
+            return f"{first}:{first + 12}" if self.fading == "fast" else f"{first}:2:{first + 24}"
         return "8:13" if self.detnet else f"{first}:4:{first + 24}"
 
     @property
@@ -242,13 +282,22 @@ class Link:
 
     @property
     def dimensions(self) -> int:
-        """Real unknowns in a frame: tx for BPSK, 2 tx for QAM."""
+        """Real unknowns in a channel use: tx for BPSK, 2 tx for QAM."""
         return self.tx * self.constellation.components
 
     @property
     def bits(self) -> int:
-        """Bits in a frame."""
+        """Bits in a channel use."""
         return self.tx * self.constellation.bits
+
+    @property
+    def information_bits(self) -> int:
+        """Those of a detector's frame, which is one channel use or one codeword."""
+        return code.k if (code := self.outer_code) else self.bits
+
+    @property
+    def code_rate(self) -> float:
+        return code.rate if (code := self.outer_code) else 1.0
 
     @property
     def snr_convention(self) -> str:
@@ -278,7 +327,8 @@ class Link:
             {'rx_correlation': 0.5, 'pilots': 4}
         """
         given = {name: value for name in OPTIONAL_SETTINGS if (value := getattr(self, name))}
-        return self.model.settings | given
+        coded = code_settings(code) | {"fading": self.fading} if (code := self.outer_code) else {}
+        return self.model.settings | given | coded
 
     def __str__(self) -> str:
         channel = CHANNEL_WORDS["iid"] if self.channel_name == "iid" else self.channel_name
@@ -287,6 +337,10 @@ class Link:
             for name, words in _SETTING_WORDS.items()
             if (value := getattr(self, name))
         ]
+        if self.outer_code:
+            is_plain = self.fading == "fast" or not self.varies_in_frame
+            pace = [f"{self.fading} fading"] * (is_plain and self.model.fades)
+            others = [*pace, *others, code_words(self.code)]
         return ", ".join([f"{self.tx}x{self.rx} {self.modulation}", channel, *others])
 
     def channel_flags(self) -> dict[str, Any]:
@@ -349,7 +403,8 @@ class Link:
     @cached_property
     def key(self) -> str:
         """All that changes a draw, as text: the link's part of a random address or a curve_id."""
-        return json.dumps(self.to_json(origin=False), sort_keys=True)
+        drawn = replace(self, code=code_text(self.outer_code, with_decoder=False), passes=1)
+        return json.dumps(drawn.to_json(origin=False), sort_keys=True)
 
 
 NAMED_LINKS = {

@@ -20,6 +20,6 @@ def stored_link(traits: Mapping[str, Any]) -> Link | None:
     key = traits["channel"].partition("(")[0].replace("rayleigh", "iid")
     if key.partition(":")[0] not in MODELS.keys() - {Measured.name}:
         return None
-    names = ("modulation", "length", "fading", *OPTIONAL_SETTINGS)
+    names = ("modulation", "length", "fading", "code", *OPTIONAL_SETTINGS)
     given = {name: traits[name] for name in names if traits.get(name)}
     return Link(traits["tx"], traits["rx"], channel=key, **given)

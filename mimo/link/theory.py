@@ -38,7 +38,8 @@ def closed_form(
         True
     """
     is_correlated = link.tx_correlation or link.rx_correlation
-    if link.detnet or is_correlated or link.model.power_transform(np.zeros(1)) is None:
+    is_unknown = link.detnet or is_correlated or link.outer_code
+    if is_unknown or link.model.power_transform(np.zeros(1)) is None:
         return None
     if receiver == "alamouti":
         if link.varies_in_frame or link.pilots == 1:

@@ -15,11 +15,12 @@ from mimo.batch.ranges import Coverage
 from mimo.batch.storage.folder import Folder
 from mimo.batch.storage.shards import describe_overlap, read_shards, stored_table
 from mimo.errors import RunError, SpecError
+from mimo.link.outer_code import UNCODED
 from mimo.report.settings import detector_settings, link_settings, training_settings
 from mimo.stats.intervals import count_rates
 from mimo.stats.weighted import weighted_rates
 from mimo.tables.counts import COUNTS, CURVE_COLUMNS
-from mimo.tables.detection import DETECTION, detection_rates
+from mimo.tables.detection import DETECTION, SYMBOL_SUMS, detection_rates
 from mimo.tables.labels import Runs, read_labels
 from mimo.tables.sttc import STTC, STTC_FADE
 
@@ -112,7 +113,7 @@ class Curve:
                 for total in self.totals
             ]
         rates = detection_rates if self.table == DETECTION.name else count_rates
-        return [total | rates({**total, "tx": self.traits["tx"]}) for total in self.totals]
+        return [total | rates({**self.traits, **total}) for total in self.totals]
 
     def column(self, name: str) -> list[float]:
         """One value of each point. What is not known is NaN."""
@@ -212,11 +213,14 @@ def _curves_in(folder: Folder, table: Table, runs: Runs) -> list[Curve]:
     def curve(curve_id: str, rows: list[Row]) -> Curve:
         traits = {trait: rows[0][trait] for trait in described}
         spread = link_settings(traits["channel"], traits.pop("link_settings", None))
+        if table is DETECTION:
+            spread.setdefault("code", UNCODED)
         link = [*(name for name in LINK_TRAITS if name in traits), *spread]
         traits |= spread | estimator
         stored = traits["settings"] if table is DETECTION else "{}"
         settings = detector_settings(stored, {*table.columns, *traits, *DERIVED})
-        points = [{column: row[column] for column in measured} for row in rows]
+        null = SYMBOL_SUMS if "ldpc_n" in spread else ()
+        points = [{name: row[name] for name in measured if name not in null} for row in rows]
         return Curve(table.name, curve_id, labels[curve_id], traits, link, settings, points)
 
     by_age = _with_training(folder, [curve(*each) for each in by_curve.items()])

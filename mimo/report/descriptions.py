@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from mimo.coding.ldpc import Ldpc
 from mimo.learning.networks import NETWORKS
-from mimo.link.names import model_words
+from mimo.link.names import is_fading, model_words
+from mimo.link.outer_code import CODE_SETTINGS, code_words
 from mimo.link.spec import OPTIONAL_SETTINGS, SNR_MEANINGS
 from mimo.report.curves import LINK_TRAITS, Curve
 from mimo.report.selection import value_text
@@ -33,9 +35,15 @@ SETTING_WORDS = {
     "nakagami_m": "Nakagami m",
     "spacing": "Subcarrier spacing",
     "k": "K",
+    "code": "Outer code",
+    "ldpc_k": "Information bits k",
+    "ldpc_n": "Codeword length n",
+    "ldpc_iterations": "Decoder iterations",
+    "passes": "Passes of detection and decoding",
     "us_per_vector": "Time per vector (\N{MICRO SIGN}s)",
 }
 MODEL_LETTERS = {"rician_k": "K", "nakagami_m": "m"}
+COUNTED = {"passes": ("pass", "passes"), "ldpc_iterations": ("iteration", "iterations")}
 OWN_VARIANT = ", our own variant"
 UNITS = {"delay_spread": ("ns", 1e-9), "spacing": ("kHz", 1e3)}
 
@@ -53,12 +61,22 @@ def link_of(curve: Curve) -> str:
     stated = (name for name in model_settings(curve) if link[name] is not None)
     words += [phrase(MODEL_LETTERS.get(name, name), link[name]) for name in stated]
     words += [PHRASES[name].format(value_text(link[name])) for name in PHRASES if link.get(name)]
-    return ", ".join(filter(None, words))
+    return ", ".join(filter(None, [*words, *(_outer_code(link) if is_coded(curve) else ())]))
+
+
+def _outer_code(link: Mapping[str, Any]) -> Iterator[str]:
+    """Passes are left out: they belong to the receiver, and each curve's name states them."""
+    sizes = [f"{name[-1]}={link[name]}" for name in ("ldpc_k", "ldpc_n") if link[name]]
+    if not sizes and link["code_rate"]:
+        sizes = [f"rate {link['code_rate']:.3g}"]
+    yield code_words(link["code"]) if link["code"] else " ".join(["LDPC", *sizes])
+    if link["ldpc_iterations"] not in (None, Ldpc.iterations):
+        yield phrase("ldpc_iterations", link["ldpc_iterations"])
 
 
 def _fading(link: Mapping[str, Any]) -> str:
     model = link["channel_model"]
-    if "fading" not in link:
+    if "fading" not in link or not is_fading(model):
         return model_words(model, all(link.get(name) == 0 for name in CORRELATIONS))
     pace = link["fading"] if link.get("doppler", 0) == 0 else None
     return " ".join([*filter(None, [pace, model_words(model)]), "fading"] if pace or model else [])
@@ -66,7 +84,7 @@ def _fading(link: Mapping[str, Any]) -> str:
 
 def model_settings(curve: Curve) -> list[str]:
     """The names of the settings of a curve's channel model, such as `rician_k`."""
-    shared = (*LINK_TRAITS, *OPTIONAL_SETTINGS, "channel_model")
+    shared = (*LINK_TRAITS, *OPTIONAL_SETTINGS, *CODE_SETTINGS, "channel_model")
     return [name for name in curve.link if name not in shared]
 
 
@@ -88,6 +106,10 @@ def phrase(name: str, value: Any) -> str:
         >>> phrase("rx", 2), phrase("delay_spread", 3e-7), phrase("rician_k", 3.0)
         ('rx=2', 'delay spread 300 ns', 'Rician K=3')
     """
+    if name == "code":
+        return code_words(value)
+    if name in COUNTED:
+        return f"{value} {COUNTED[name][value != 1]}"
     if name in MODEL_LETTERS:
         name = f"{model_words(name.partition('_')[0])} {MODEL_LETTERS[name]}"
     if name in UNITS and isinstance(value, float):
@@ -133,6 +155,11 @@ def _is_own_variant(curve: Curve) -> bool:
 def is_code(curve: Curve) -> bool:
     """Whether a curve is that of a space-time code."""
     return {"generator", "psk", "fading", "length"} <= curve.traits.keys()
+
+
+def is_coded(curve: Curve) -> bool:
+    """Whether a curve is that of a detector with an outer code, whose frame is one codeword."""
+    return all("ldpc_n" in part.link for part in curve.parts)
 
 
 def is_block_code(curve: Curve) -> bool:

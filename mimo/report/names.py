@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from mimo.link.names import model_words
+from mimo.link.outer_code import CODE_SIZES
 from mimo.report.curves import VERSION_TRAITS, Curve
 from mimo.report.descriptions import (
     OWN_VARIANT,
@@ -48,9 +49,11 @@ def tell_apart(labels: Mapping[Curve, str], always: Sequence[str] = ()) -> dict[
 
 
 def for_readers(labels: Mapping[Curve, str], also: Sequence[str] = ()) -> dict[Curve, str]:
-    """Names that state all in which the links differ, and the bit rate beside a block code."""
+    """Names that state all in which the links differ, any passes, and a block code's bit rate."""
     link = dict.fromkeys(name for curve in labels for name in curve.link)
     stated = varying(list(labels), [*link, *also])
+    if any((curve.traits.get("passes") or 1) > 1 for curve in labels):
+        stated = list(dict.fromkeys([*stated, "passes"]))
     if any(map(is_block_code, labels)):
         implied = ("psk", "modulation") if all(map(is_code, labels)) else ()  # By a code's name.
         stated = [name for name in dict.fromkeys([*stated, "bits_per_use"]) if name not in implied]
@@ -77,6 +80,8 @@ def _details(curve: Curve, traits: Collection[str]) -> Iterator[str]:
     for name in traits:
         value = facts.get(name)
         if value is None or (name in SIZES and is_model(curve)):
+            continue
+        if name in CODE_SIZES and "code" in traits and facts["code"]:
             continue
         if name == "channel_model":
             named = [phrase(each, facts[each]) for each in own if facts[each] is not None]

@@ -107,8 +107,8 @@ def require_rates(curves: Collection[Curve], rates: Iterable[str]) -> None:
     for rate in rates:
         if lacking := [curve.label for curve in curves if rate not in curve.points[0]]:
             raise SpecError(
-                f"There is no {rate.upper()} for {listing(lacking)}: only detectors have one. "
-                "Name the curves, or use ber or fer."
+                f"There is no {rate.upper()} for {listing(lacking)}: only detectors have one, "
+                "and only without an outer code. Name the curves, or use ber or fer."
             )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from mimo.batch.job import Row
 from mimo.errors import SpecError
 from mimo.link.names import RAYLEIGH, RAYLEIGH_AT
+from mimo.link.outer_code import CODE_SIZES
 from mimo.report.analysis import reach
 from mimo.report.curves import Curve, Joined, Rate, common, in_order
 from mimo.report.descriptions import (
@@ -31,12 +32,21 @@ PARTNERS = {
     "rx": ("tx", "pilots"),
     "tx_correlation": ("rx_correlation",),
     "rx_correlation": ("tx_correlation",),
+    "ldpc_k": ("ldpc_n",),
+    "ldpc_n": ("ldpc_k",),
 }
 # A model may be trained anew for each point, and a plug-in's version follows its settings. These
 # therefore part curves only where a line would otherwise have two points at one place. An edit
 # changes `source_hash`, which always parts them.
 LOOSE = ("training_link", "training_snr", "version", "model_id", "mean_of")
-FOLLOWERS = {"modulation": ("psk", "bits_per_use"), "psk": ("modulation", "bits_per_use")}
+FOLLOWERS = {
+    "modulation": ("psk", "bits_per_use"),
+    "psk": ("modulation", "bits_per_use"),
+    "code": CODE_SIZES,
+    "code_rate": ("code", *CODE_SIZES),
+    "ldpc_k": ("code", "code_rate"),
+    "ldpc_n": ("code", "code_rate"),
+}
 
 
 @dataclass(frozen=True)
@@ -131,7 +141,8 @@ def sweep(
             family = "generator" in moving and curve.label.partition(":")[0]
             return (*fixed, *ratios, family, own_labels and placed[curve])
 
-        return [line for same in group(placed, key).values() for line in _parted(same, x, LOOSE)]
+        by = (*LOOSE, "ldpc_n")  # The rate may have been swept at several block lengths.
+        return [line for same in group(placed, key).values() for line in _parted(same, x, by)]
 
     tied: list[str] = []
     for partner in PARTNERS.get(x, ()):
@@ -194,6 +205,8 @@ def _place(curve: Curve, x: str) -> Any:
         # A channel's stored name leaves out the settings that are at their defaults.
         stated = [name for name in model_settings(curve) if f"{name}=" in facts["channel"]]
         return details(curve, ["channel_model", *stated, *filter(facts.get, CORRELATIONS)])
+    if x == "code" and x in facts:
+        return phrase(x, facts[x])
     is_elsewhere = {
         "pilots": not facts.get("pilots"),
         "csi_error": facts.get("pilots"),

@@ -6,6 +6,7 @@ from typing import Any
 
 PLAIN_FRAMES = 1000
 DEFAULT_CAP = 10_000_000
+CODEWORD_CAP = 1_000_000  # It finds 100 errors at a rate of 1e-4.
 FIRST_RUNG = 1024
 
 
@@ -32,11 +33,13 @@ class StopRule:
         errors: The frame errors that are enough.
         precision: How far, relative to the rate, either end of the 95% intervals of both FER and
             BER may lie from it. A rate that is unknown never meets it.
+        usual_cap: The cap where `frames` gives none.
     """
 
     frames: int | None = None
     errors: int | None = None
     precision: float | None = None
+    usual_cap: int = DEFAULT_CAP
 
     @property
     def is_sequential(self) -> bool:
@@ -46,7 +49,7 @@ class StopRule:
     @property
     def cap(self) -> int:
         """The most frames that a point gets."""
-        return self.frames or (DEFAULT_CAP if self.is_sequential else PLAIN_FRAMES)
+        return self.frames or (self.usual_cap if self.is_sequential else PLAIN_FRAMES)
 
     def budgets(self) -> Iterator[int]:
         """The numbers of frames after which to look."""

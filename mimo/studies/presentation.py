@@ -56,7 +56,8 @@ class Choice(TypedDict, total=False):
             conditions, or further values of one trait.
         snr: Keep only these SNRs, in dB: 10, 5,10,20, 8:13 or 0:2:24.
         x: Join the curves along a setting instead of the SNR: rx, rx_correlation, csi_error,
-            pilots, doppler, rician_k, k, layers or any other; or time, for the time a vector.
+            pilots, doppler, rician_k, k, layers, passes, code_rate, ldpc_n or any other; or time,
+            for the time a vector.
         mean_over: Replace curves that differ only in this column, such as training_seed, by
             their mean and range.
         all_versions: Keep the earlier versions of edited detectors too.

@@ -11,9 +11,9 @@ LINK_SETTINGS = {"link_settings": "string"}
 _DETNET_FIXED = NAMED_LINKS["detnet-fixed"].settings
 
 
-def link_settings(link: Link) -> dict[str, str]:
-    """Return the column's value for a link."""
-    return {"link_settings": json.dumps(link.settings, sort_keys=True)}
+def link_settings(link: Link, **others: int) -> dict[str, str]:
+    """Return the column's value for a link, and for any settings that only some curves have."""
+    return {"link_settings": json.dumps(link.settings | others, sort_keys=True)}
 
 
 def add_link_settings(rows: pa.Table) -> pa.Table:

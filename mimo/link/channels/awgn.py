@@ -22,6 +22,7 @@ class Awgn(ChannelModel):
     """
 
     name = "awgn"
+    fades = False
     can_be_real = True
 
     def __str__(self) -> str:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class Fixed(ChannelModel):
     name = "fixed"
     correlations = ("tx_correlation",)
+    fades = False
     omits_rows = True
     can_be_real = True
 

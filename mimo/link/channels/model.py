@@ -34,6 +34,7 @@ class ChannelModel(ABC):
             else. Such an H drifts under Doppler when they do.
         can_be_real: Whether it also draws real entries, for the DetNet links.
         has_subcarriers: Whether the channel uses of a frame are subcarriers, on which H differs.
+        fades: Whether H is random.
         omits_rows: Whether it draws only the first tx rows of H, since the others are zero.
     """
 
@@ -45,6 +46,7 @@ class ChannelModel(ABC):
     can_drift: ClassVar[bool] = False
     can_be_real: ClassVar[bool] = False
     has_subcarriers: ClassVar[bool] = False
+    fades: ClassVar[bool] = True
     omits_rows: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

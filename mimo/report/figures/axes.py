@@ -45,7 +45,9 @@ def frame_snr(axes: "Axes", axis: Axis, convention: str) -> None:
     axes.set_xlabel(snr_name(axis, convention))
 
 
-def frame_rate(axes: "Axes", rate: Rate, floor: float | None, bounds: Sequence[float]) -> None:
+def frame_rate(
+    axes: "Axes", rate: Rate, floor: float | None, bounds: Sequence[float], is_coded: bool
+) -> None:
     """Fit the vertical axis to the points, or if there are none to their upper `bounds`.
 
     Bands and overlays may run off the edge.
@@ -61,7 +63,7 @@ def frame_rate(axes: "Axes", rate: Rate, floor: float | None, bounds: Sequence[f
     top = min(10.0 ** math.ceil(math.log10(heights.max() * 1.15)), 1.25)
     bottom = floor or 10.0 ** math.floor(math.log10(heights.min() / 1.25))
     axes.set_ylim(bottom, max(top, min(10 * bottom, 1.25)))
-    axes.set_ylabel(RATE_NAMES[rate])
+    axes.set_ylabel("Block error rate" if is_coded and rate == "fer" else RATE_NAMES[rate])
 
 
 def frame_needed(axes: "Axes", sweep: Sweep, axis: Axis) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mimo.errors import SpecError
 from mimo.report.curves import Curve, Rate
-from mimo.report.descriptions import bounded_remark
+from mimo.report.descriptions import bounded_remark, is_coded
 from mimo.report.figures import axes as frames
 from mimo.report.figures import printing
 from mimo.report.figures.axes import Axis
@@ -169,7 +169,7 @@ def _draw_panel(
     if sweep and sweep.target:
         frames.frame_needed(axes, sweep, layout.axis)
     else:
-        frames.frame_rate(axes, rate, layout.floor, bounds)
+        frames.frame_rate(axes, rate, layout.floor, bounds, all(map(is_coded, styles)))
     if sweep and (snr_db := sweep.whole.settings.get("snr_db")) is not None:
         axes.set_ylabel(f"{axes.get_ylabel()} at an SNR of {snr_db:g} dB")
     name_points(axes, named)

@@ -14,7 +14,7 @@ from mimo.link.constellation import CONSTELLATIONS
 from mimo.link.spec import NAMED_LINKS, Link
 from mimo.link.stored import stored_link
 from mimo.report.curves import Curve, Rate
-from mimo.report.descriptions import is_block_code, is_code, link_of
+from mimo.report.descriptions import is_block_code, is_code, is_coded, link_of
 from mimo.report.figures import printing
 from mimo.report.names import details, for_readers, varying
 from mimo.report.selection import group
@@ -35,13 +35,13 @@ NOTEBOOK_BER = {
 
 _KNOWN = "uncorrelated Rayleigh fading that the receiver knows"
 SCOPES = {
-    "outage": f"codes on quasi-static, {_KNOWN}",
-    "mrc": "detectors on uncorrelated fading, and with an estimated channel only for the BER of "
-    "one transmit antenna on Rayleigh fading",
-    "zf": "detectors on i.i.d. Rayleigh fading with at least as many receive as transmit antennas, "
-    "and with an estimated channel only for the BER",
-    "alamouti": "BPSK and QAM on uncorrelated, quasi-static fading, and with an estimated channel "
-    "only for the BER on Rayleigh fading",
+    "outage": f"codes and coded links on quasi-static, {_KNOWN}",
+    "mrc": "uncoded detectors on uncorrelated fading, and with an estimated channel only for the "
+    "BER of one transmit antenna on Rayleigh fading",
+    "zf": "uncoded detectors on i.i.d. Rayleigh fading with at least as many receive as transmit "
+    "antennas, and with an estimated channel only for the BER",
+    "alamouti": "uncoded BPSK and QAM on uncorrelated, quasi-static fading, and with an estimated "
+    "channel only for the BER on Rayleigh fading",
     "union": f"trellis codes, as their FER or BER, on quasi-static or fast, {_KNOWN}",
 }
 IN_EVERY_LABEL = ("tx", "rx", "psk", "modulation", "bits_per_use", "length")
@@ -76,9 +76,9 @@ def theory_overlays(name: Theory, curves: Sequence[Curve], rates: Sequence[Rate]
 
 
 def is_notebook_link(curve: Curve) -> bool:
-    """Whether a curve was measured on the lecture notebook's link."""
+    """Whether a curve was measured on the lecture notebook's link, which has no outer code."""
     link, stored = NAMED_LINKS["detnet"], [curve.traits[name] for name in ("channel", "tx", "rx")]
-    return stored == [link.channel_name, link.tx, link.rx]
+    return stored == [link.channel_name, link.tx, link.rx] and not is_coded(curve)
 
 
 def notebook_overlays(curves: Sequence[Curve], rates: Sequence[Rate]) -> list[Overlay]:
@@ -141,8 +141,8 @@ def _theories(
     if not (link := _link(curve)):
         return
     tx, rx, shift = link.tx, link.rx, _ebn0_minus_snr_db(curve)
-    bits = curve.traits.get("bits_per_use", link.bits)
-    if name == "outage" and is_code(curve) and link.has_rayleigh_outage:
+    bits = curve.traits.get("bits_per_use", link.bits * link.code_rate)
+    if name == "outage" and (is_code(curve) or link.outer_code) and link.has_rayleigh_outage:
         from mimo.link.outage import outage_probability
 
         label = f"outage, {tx}x{rx}, {bits:g} bit/s/Hz"

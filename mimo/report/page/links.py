@@ -10,6 +10,7 @@ from mimo.report.descriptions import (
     bounded_remark,
     caveats,
     is_code,
+    is_coded,
     is_model,
     legend_label,
     link_of,
@@ -85,7 +86,7 @@ def links_section(title: str, curves: Sequence[Curve]) -> Section:
 
 
 def _targets(curve: Curve) -> dict[Rate, float]:
-    if is_code(curve):
+    if is_code(curve) or is_coded(curve):
         return CODE_TARGETS
     return DETECTOR_TARGETS if "ser" in curve.points[0] else OTHER_TARGETS
 
@@ -98,7 +99,7 @@ def _figure(names: Mapping[Curve, str], link: Curve) -> str:
     figure = draw_curves(legend, Layout(rates, printing.PAGE_INCHES, 3), overlays)
     caption = ["Shaded bands are 95% intervals."]
     if not is_code(drawn[0]):
-        caption.append("A frame is one channel use.")
+        caption.append(f"A frame is one {'codeword' if is_coded(drawn[0]) else 'channel use'}.")
     if overlays:
         caption.append(f"Black crosses are {NOTEBOOK_CREDIT}.")
     if len(drawn) < len(names):

@@ -16,13 +16,18 @@ from mimo.report.comparison import DetectorComparison
 from mimo.stats.counted import CountedCrossing
 from mimo.stats.crossing_search import STEP_DB, CrossingSearch, Points
 from mimo.stats.paired import Gain, paired_gain
-from mimo.stats.stopping import DEFAULT_CAP
 from mimo.sttc.design.target import HIGHEST_RATE, LOWEST_RATE
 from mimo.studies.detection.curves import DetectOptions
 from mimo.studies.detection.detectors import resolve_detectors
 from mimo.studies.detection.devices import gpu_detectors
 from mimo.studies.detection.groups import Counter, Metric
-from mimo.studies.detection.preparation import choose_link, link_notes, prepared
+from mimo.studies.detection.preparation import (
+    choose_link,
+    link_notes,
+    prepared,
+    require_priors,
+    usual_cap,
+)
 from mimo.studies.framework.arguments import MOST_FRAMES, Count, Seed, as_list
 from mimo.studies.framework.gpus import or_on_cpu
 from mimo.studies.framework.study import study
@@ -30,6 +35,7 @@ from mimo.studies.sequential import Confidence, PrecisionDb, SequentialTest, Tol
 from mimo.tables.detection_groups import DETECTION_GROUPS
 
 DEFAULT_BER = 1e-3
+DEFAULT_BLOCK_ERROR_RATE = 1e-2
 CAP_ERRORS = 10_000  # At a low target the default cap rises, to allow about this many errors.
 WIDE_DB = 0.5
 
@@ -61,30 +67,33 @@ def compare(
         first: A detector as `mimo detect` takes it: a baseline such as kbest:k=16, a trained model,
             or your own function as file.py:name.
         second: The detector to compare it with.
-        ber: The bit error rate to reach (default 1e-3).
+        ber: The bit error rate to reach (default 1e-3, without --code).
         ser: A symbol error rate to reach instead.
-        fer: A frame error rate to reach instead. A frame is one channel use.
+        fer: A frame error rate to reach instead. A frame is one channel use or, with --code, one
+            codeword, for which this is the default target (1e-2).
         tolerance_db: A gain known to be within this is a tie (default 0.05).
         precision_db: Go on until the gain is also known to within this many dB either way.
         confidence: The chance that the interval holds the true gain (default 0.99).
-        frames: The most frames at one SNR (default 10,000,000, or 10,000 / target if that is more).
+        frames: The most frames at one SNR (default 10,000,000, or 1,000,000 codewords, or
+            10,000 / target if that is more).
         held_out: Draw only from the last fifth of --channels, which training never sees. A model
             that was trained on that file implies it.
         gpu: Ask a cluster for GPU tasks, or with --no-gpu stay on the CPU. A local GPU is tried
             without a flag.
         seed: Chooses the draws, which the detectors share.
     """
-    metric, rate = _target({"ber": ber, "ser": ser, "fer": fer})
     given = _resolve(first, second)
     link = choose_link(dict(sorted(given.items())), held_out, options)
+    metric, rate = _target({"ber": ber, "ser": ser, "fer": fer}, link)
     search = _search(link, rate)
     start = [search.first_db]
     ready = {
         label: prepared(label, each, link, start, DETECTION_GROUPS) for label, each in given.items()
     }
     detectors = {label: at(start) for label, at in ready.items()}
+    require_priors(link, detectors)
     on_gpu = gpu_detectors(detectors, link, search.first_db, gpu)
-    cap = frames or min(max(DEFAULT_CAP, round(CAP_ERRORS / rate)), MOST_FRAMES)
+    cap = frames or min(max(usual_cap(link), round(CAP_ERRORS / rate)), MOST_FRAMES)
     test = SequentialTest.from_flags(cap, confidence, tolerance_db, precision_db)
     labels = next(iter(given)), next(reversed(given))
 
@@ -121,12 +130,16 @@ def compare(
     )
 
 
-def _target(rates: Mapping[Metric, float | None]) -> tuple[Metric, float]:
+def _target(rates: Mapping[Metric, float | None], link: Link) -> tuple[Metric, float]:
     given = [(metric, rate) for metric, rate in rates.items() if rate is not None]
     if len(given) > 1:
         listed = " and ".join(f"--{metric} {rate:g}" for metric, rate in given)
         raise SpecError(f"{listed} are different targets. Give one of them.")
-    return given[0] if given else ("ber", DEFAULT_BER)
+    if not link.outer_code:
+        return given[0] if given else ("ber", DEFAULT_BER)
+    if rates["ser"]:
+        raise SpecError("A decoder decides no symbols, so --code has no --ser. Use --fer or --ber.")
+    return given[0] if given else ("fer", DEFAULT_BLOCK_ERROR_RATE)
 
 
 def _resolve(first: Any, second: Any) -> dict[str, Detector]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from mimo.batch.job import Point, Row
 from mimo.detection.detector import Detector
-from mimo.link.sampler import GROUP, block_size
+from mimo.detection.portions import least_frames
 from mimo.link.snr import parse_snr
 from mimo.link.spec import Link
 from mimo.report.result import Rows
@@ -16,12 +16,21 @@ from mimo.stats.stopping import StopRule
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.detection.detectors import resolve_detectors
 from mimo.studies.detection.devices import gpu_detectors
-from mimo.studies.detection.links import LinkFlags
-from mimo.studies.detection.preparation import choose_link, curve_id, link_notes, prepared
+from mimo.studies.detection.links import CodedLinkFlags
+from mimo.studies.detection.preparation import (
+    choose_link,
+    curve_id,
+    link_notes,
+    passes_of,
+    prepared,
+    require_priors,
+    usual_cap,
+)
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
 from mimo.studies.framework.gpus import or_on_cpu
 from mimo.studies.framework.study import study
-from mimo.tables.detection import DETECTION, detection_rates
+from mimo.tables.detection import DETECTION, SYMBOL_SUMS, detection_rates
+from mimo.tables.links import link_settings
 
 if TYPE_CHECKING:
     from mimo.detection.chain import Chain
@@ -29,7 +38,7 @@ if TYPE_CHECKING:
 GPU_SHARE = 0.25  # Frames are drawn on the host, so one task alone cannot keep a GPU busy.
 
 
-class DetectOptions(LinkFlags, RunOptions, total=False):
+class DetectOptions(CodedLinkFlags, RunOptions, total=False):
     pass
 
 
@@ -43,9 +52,7 @@ class DetectionJob(CurveJob[Detector]):
 
     @property
     def block(self) -> int:  # type: ignore[override]
-        whole = any(detector.needs_whole_blocks for detector in self.subjects.values())
-        # Drawing a block twice costs little, and a slow search may take a minute over one.
-        return block_size(self.link) if whole else GROUP
+        return least_frames(self.link, self.subjects.values())
 
     def curve_id(self, subject: Detector) -> str:
         return curve_id(self.link, subject, self.seed)
@@ -62,17 +69,19 @@ class DetectionJob(CurveJob[Detector]):
         return type(self), (self.subjects, self.link, self.snr_db, self.seed, self.gpus)
 
     def measure(self, points: Sequence[Point], trials: range) -> Iterator[tuple[Point, Row]]:
+        bits = len(trials) * self.link.information_bits
         for point, tally in self._chain.count(points, trials).items():
-            yield (
-                point,
-                self.describe(point) | {"bits": len(trials) * self.link.bits} | asdict(tally),
-            )
+            yield point, self.row(point, {"bits": bits} | asdict(tally))
 
-    def describe(self, point: Point) -> Row:
-        """The columns that say what was counted."""
+    def row(self, point: Point, sums: Row) -> Row:
+        """Add the columns that say what was counted."""
         (curve, snr_db), link = point, self.link
         detector = self.subject(curve)
+        meaningless = sums.keys() & SYMBOL_SUMS if link.outer_code else ()
         return {
+            **sums,
+            **dict.fromkeys(meaningless),
+            **link_settings(link, **passes_of(link, detector)),
             "detector": detector.kind,
             "settings": json.dumps(detector.settings, sort_keys=True),
             "version": detector.version_on(link),
@@ -100,17 +109,17 @@ def detect(
 ) -> Rows:
     """Measure the error rates of detectors on one link, all on the same draws.
 
-    A frame is one channel use. The link is 4x4 QPSK on i.i.d. Rayleigh fading, unless flags or a
-    model say otherwise.
+    A frame is one channel use or, with --code, one codeword. The link is 4x4 QPSK on i.i.d.
+    Rayleigh fading, unless flags or a model say otherwise.
 
     Args:
         detectors: mf, zf, lmmse, sic, amp, ep, kbest or ml, with settings as in kbest:k=16; a
             trained model; or your own function, as file.py:name, module:name or
             file.py:Net:layers=5.
         snr: SNRs in dB, such as 8:13, 0:2:24 or 5,10,20. Default: 8:13 on the DetNet links, and
-            0:4:24 on others, raised by any path loss.
+            0:4:24 on others, raised by any path loss. With --code, it starts near capacity.
         frames: Exactly this many frames a point (default 1000), or with --errors or --precision
-            the most (default 10,000,000).
+            the most (default 10,000,000, or 1,000,000 codewords).
         errors: Stop a point once it has this many frame errors.
         precision: Stop a point once FER and BER are known to within this fraction, such as 0.1.
         held_out: Draw only from the last fifth of --channels, which training never sees. A model
@@ -126,14 +135,18 @@ def detect(
         label: prepared(label, each, link, snr_db, DETECTION)(snr_db)
         for label, each in given.items()
     }
+    require_priors(link, ready)
     on_gpu = gpu_detectors(ready, link, snr_db[0], gpu)
     on_cpu = {label: detector for label, detector in ready.items() if label not in on_gpu}
 
-    rule = StopRule(frames, errors, precision)
+    rule = StopRule(frames, errors, precision, usual_cap(link))
+
+    def rates(totals: Row) -> Row:
+        return detection_rates(link.settings | totals)
 
     def measure(group: Mapping[str, Detector], uses_gpu: bool) -> list[Row]:
         job = DetectionJob(group, link, snr_db, seed, GPU_SHARE if uses_gpu else 0)
-        return list(measure_curves(job, rule, detection_rates)) if group else []
+        return list(measure_curves(job, rule, rates)) if group else []
 
     rows = or_on_cpu(partial(measure, on_gpu), bool(on_gpu), "Detection", gpu)
     rows += measure(on_cpu, False)
@@ -144,8 +157,14 @@ def detect(
 def _present(
     rows: list[Row], link: Link, detectors: Mapping[str, Detector], rule: StopRule
 ) -> Rows:
-    columns = [*COLUMNS, "ser", "us_per_vector", *(["stopped"] if rule.is_sequential else [])]
+    columns = [name for name in (*COLUMNS, "ser", "us_per_vector") if name in rows[0]]
+    columns += ["stopped"] * rule.is_sequential
     notes = link_notes(link, detectors)
+    if link.outer_code:
+        notes.append(
+            f"A frame is one codeword of {link.length} channel uses, so fer is the block error "
+            "rate. ber counts information bits, and the time includes decoding."
+        )
     if any(row["bounded_frames"] for row in rows):
         columns.append("bounded_frames")
         notes.append(

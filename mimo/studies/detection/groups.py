@@ -26,7 +26,7 @@ class GroupsJob(DetectionJob):
         new_tally = partial(GroupedTally, trials.start, GROUPS)
         for point, tally in self._chain.count(points, trials, new_tally).items():
             sums = {name: getattr(tally, name) for name in self.table.sums}
-            yield point, self.describe(point) | sums
+            yield point, self.row(point, sums)
 
 
 class Counter:
@@ -74,7 +74,7 @@ class Counter:
         return GroupsJob(subjects, self._link, (), self._seed, GPU_SHARE if uses_gpu else 0)
 
     def _counts(self, totals: Row) -> Counts:
-        units = {"ber": ("bit", self._link.bits), "ser": ("symbol", self._link.tx)}
+        units = {"ber": ("bit", self._link.information_bits), "ser": ("symbol", self._link.tx)}
         unit, in_frame = units.get(self.metric, ("frame", 1))
         by_group = totals[f"{unit}_errors_by_group"]
         squares = by_group.sum() if unit == "frame" else totals[f"{unit}_errors_squared"]

@@ -2,13 +2,15 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
 from mimo.errors import SpecError
 from mimo.link.channels.channel_set import Normalize
-from mimo.link.spec import NAMED_LINKS, Link
-from mimo.studies.channel_flags import ChannelFlags, given_flags
+from mimo.link.outer_code import UNCODED, parse_outer_code
+from mimo.link.spec import NAMED_LINKS, Fading, Link
+from mimo.studies.channel_flags import ChannelFlags, FrameFlags, given_flags
 from mimo.studies.detection.channel_files import read_channels
 
 DEFAULT_LINK = Link(4, 4, "qpsk")
@@ -40,6 +42,38 @@ class LinkFlags(ChannelFlags, total=False):
     axes: str | None
     normalize: Normalize | None
     variable: str | None
+
+
+class CodedLinkFlags(LinkFlags, FrameFlags, total=False):
+    """The same for a link that may have an outer code.
+
+    Args:
+        code: An outer code: ldpc:k=1152,n=2304 is the 5G NR LDPC code with k information bits in
+            n. Add iterations=20 to set its decoder's limit. A frame is then one codeword.
+        passes: With --code, let a detector that takes priors, such as pic, and the decoder take
+            turns up to this many times. Default 1.
+        fading: With --code, one channel for each channel use (fast, the default), or for each
+            codeword (quasi-static, the default on the subcarriers of TDL and CDL).
+    """
+
+    code: str | None
+    passes: int | None
+    fading: Fading | None
+
+
+def with_outer_code(link: Link, options: Mapping[str, Any]) -> Link:
+    """Add to the link of one channel use what a study's options say of codewords."""
+    flags = given_flags(CodedLinkFlags, options)
+    given = {name: flags[name] for name in flags.keys() - LinkFlags.__annotations__.keys()}
+    if not parse_outer_code(given.get("code", UNCODED)):
+        for name in sorted(given.keys() & {"fading", "doppler"}):
+            raise SpecError(
+                f"--{name} says how H changes within a frame, but without --code a frame is one "
+                "channel use. Drop it, or add a code, such as --code ldpc:k=1152,n=2304."
+            )
+    elif not (link.model.has_subcarriers or "doppler" in given):
+        given.setdefault("fading", "fast")
+    return replace(link, **given)
 
 
 def resolve_link(default: Link = DEFAULT_LINK, /, **flags: Unpack[LinkFlags]) -> Link:
@@ -80,6 +114,8 @@ def _named(name: object, given: dict[str, Any]) -> Link:
             f"Unknown link '{name}'. Use {' or '.join(NAMED_LINKS)}, or describe one with "
             "--tx, --rx and --modulation."
         )
+    if link.outer_code:
+        raise SpecError("Give the link without its outer code, and the code as the option `code`.")
     if link.length > 1:
         raise SpecError(f"A detector's frame is one channel use, but the link has {link.length}.")
     if link.doppler:

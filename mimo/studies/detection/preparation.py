@@ -12,22 +12,35 @@ from mimo.errors import SpecError
 from mimo.link.channels.models import parse_model
 from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
+from mimo.stats.stopping import CODEWORD_CAP, DEFAULT_CAP
 from mimo.studies.channel_flags import given_flags
 from mimo.studies.detection.detectors import Trained
-from mimo.studies.detection.links import LinkFlags, resolve_link
+from mimo.studies.detection.links import LinkFlags, resolve_link, with_outer_code
 from mimo.studies.detection.versions import Versioned
 from mimo.studies.framework.repeats import repeating
 
 Prepared = Callable[[Sequence[float]], Detector]  # Returns the detector for counting at some SNRs.
+
+CODED_VERSION = 1  # Raise it with any change to the draws of codewords, to LLRs or to the decoder.
 
 log = logging.getLogger(__name__)
 
 
 def curve_id(link: Link, detector: Detector, seed: int) -> str:
     """Hash all that changes a curve's counts."""
-    return fingerprint(
-        VERSION, link.key, seed, detector.version_on(link) or detector.kind, detector.settings
-    )
+    which, code = detector.version_on(link) or detector.kind, link.outer_code
+    decoding = (CODED_VERSION, code.iterations, passes_of(link, detector)) if code else ()
+    return fingerprint(VERSION, link.key, seed, which, detector.settings, *decoding)
+
+
+def passes_of(link: Link, detector: Detector) -> dict[str, int]:
+    """Return the setting `passes`, which a curve has only if more passes could change it."""
+    return {"passes": link.passes} if link.outer_code and detector.takes_priors else {}
+
+
+def usual_cap(link: Link) -> int:
+    """Return the most frames that a point gets, unless the user says otherwise."""
+    return CODEWORD_CAP if link.outer_code else DEFAULT_CAP
 
 
 def prepared(
@@ -38,7 +51,8 @@ def prepared(
     versioned = None
     if isinstance(detector, Plugin):
         versioned = Versioned(detector, link, snr_db, recorded.folder if recorded else None)
-    detector = versioned.at(snr_db) if versioned else detector.serving(link)
+    serving = detector.serving_soft if link.outer_code else detector.serving
+    detector = versioned.at(snr_db) if versioned else serving(link)
     if recorded and isinstance(detector, Plugin | Trained if recorded.has_probes else Trained):
         recorded.require_curve(table.name, curve_id(link, detector, recorded.seed), label)
     return versioned.at if versioned else lambda _: detector
@@ -51,6 +65,7 @@ def choose_link(
     trained = {label: d.model.link for label, d in detectors.items() if isinstance(d, Trained)}
     flags = given_flags(LinkFlags, options)
     link = _link_of_models(trained, flags) if trained else resolve_link(**flags)
+    link = with_outer_code(link, options)
     if held_out and not link.channels:
         raise SpecError("--held-out picks a part of a channel file. Give one with --channels.")
     seen = [other.channels for other in trained.values() if other.channels]
@@ -107,11 +122,27 @@ def _keeps_correlation(own: Link, channel: str | None) -> bool:
     return parse_model(channel).correlations == own.model.correlations
 
 
+def require_priors(link: Link, detectors: Mapping[str, Detector]) -> None:
+    """Refuse further passes if they would change nothing."""
+    if link.passes > 1 and not any(detector.takes_priors for detector in detectors.values()):
+        raise SpecError(
+            f"--passes {link.passes} gives the decoder's LLRs back to the detector, but "
+            f"{' and '.join(detectors)} cannot take them. Use pic, or drop --passes."
+        )
+
+
 def link_notes(link: Link, detectors: Mapping[str, Detector]) -> list[str]:
     """Say what a reader of the results should know of these detectors on this link."""
     notes = [
         f"{label}: {d.model.label}." for label, d in detectors.items() if isinstance(d, Trained)
     ]
+    if link.passes > 1:
+        notes += [
+            f"{label} makes up to {link.passes} passes."
+            if detector.takes_priors
+            else f"{label} takes no priors, so it makes one pass."
+            for label, detector in detectors.items()
+        ]
     if channels := link.channels:
         notes.append(channels.describe(link.part))
     if not link.is_iid_gaussian and any(detector.kind == "amp" for detector in detectors.values()):
