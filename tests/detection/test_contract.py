@@ -151,6 +151,7 @@ def test_shared_inputs_are_left_as_they_were(detectors, name):
 def test_more_streams_than_antennas(detectors, name):
     assert excess(detectors[name], -10.0, Link(4, 2)) == pytest.approx(1, abs=0.04)
     for snr_db in (30.0, 60.0, 100.0):
-        bounds = {"mf": 1.4, "oamp": 1.2, "lmmse": 1, "mmse-biased": 1, "kbest": 0.05, "ml": 0.05}
+        bounds = {"mf": 1.4, "oamp": 1.2, "kbest": 0.05, "ml": 0.05}
+        bounds |= dict.fromkeys(["lmmse", "mmse-biased", "pic"], 1)
         most = bounds.get(name, 0.75)
         assert excess(detectors[name], snr_db, Link(4, 2)) <= most

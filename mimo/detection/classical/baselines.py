@@ -1,13 +1,13 @@
 """The list of built-in detectors."""
 
 from mimo.detection.classical.linear import BiasedMmse, Lmmse, MatchedFilter, Sic, ZeroForcing
-from mimo.detection.classical.message_passing import Amp, ExpectationPropagation, Oamp
+from mimo.detection.classical.message_passing import Amp, ExpectationPropagation, Oamp, Pic
 from mimo.detection.classical.tree_search import KBest, MaximumLikelihood
 from mimo.detection.detector import Baseline
 from mimo.settings import with_settings
 
 _KINDS: tuple[type[Baseline], ...] = (
-    MatchedFilter, ZeroForcing, Lmmse, BiasedMmse, Sic,
+    MatchedFilter, ZeroForcing, Lmmse, BiasedMmse, Sic, Pic,
     Amp, Oamp, ExpectationPropagation, KBest, MaximumLikelihood,
 )  # fmt: skip
 BASELINES = {kind.name: kind for kind in _KINDS}
@@ -18,7 +18,7 @@ def parse_baseline(text: str) -> Baseline | None:
 
     Example:
         >>> parse_baseline("ep:iterations=5,damping=0.8")
-        ExpectationPropagation(iterations=5, damping=0.8)
+        ExpectationPropagation(llr='exact', iterations=5, damping=0.8)
         >>> parse_baseline("ep:my_function") is None  # A function in the user's module `ep`.
         True
     """

@@ -1,32 +1,74 @@
 """The K-best search: extend every path by every symbol, and keep the k cheapest."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mimo.detection.classical.triangular import Doubles, copy_columns, factorise, zeros
 from mimo.kernels.jit import kernel
-from mimo.kernels.lanes import WIDTH, count_ones, groups_of, load, pack, store, where
+from mimo.kernels.lanes import WIDTH, Floats, count_ones, groups_of, load, pack, store, where
+from mimo.kernels.logarithms import exp
 from mimo.link.constellation import Constellation
 
 
-def k_best(
-    gram: Doubles, loading: Doubles, matched: Doubles, constellation: Constellation, k: int
-) -> Doubles:
-    """Return the best path of each frame, shape (frames, n), from inputs with frames first."""
-    size, chunks = matched.shape[1], groups_of(matched.shape[1])
-    levels = np.array(constellation.levels, np.float32)
+def k_best(problem: Sequence[Doubles], constellation: Constellation, k: int) -> Doubles:
+    """Return the best path of each frame, shape (frames, n).
+
+    Args:
+        problem: G, the loading of its diagonal and z, with frames first.
+    """
+    gram, loading, matched = problem
+    decided = np.empty_like(matched)
+    _search(gram, loading, matched, *_tools(constellation, decided.shape[1], k), decided)
+    return decided
+
+
+def list_weights(
+    problem: Sequence[Doubles], noise: Doubles, constellation: Constellation, k: int, exact: bool,
+    is_loaded: bool,
+) -> Floats:  # fmt: skip
+    """Weigh each level of each unknown by the leaves that have it: all children of the last k.
+
+    A leaf's weight is its likelihood over that of the best leaf, and at least e^-40. A level gets
+    the sum, or unless `exact` the greatest. The shape is (levels, n, frames).
+
+    Args:
+        is_loaded: Whether the loading is large enough that it must be taken out of the costs.
+    """
+    gram, loading, matched = problem
+    frames, size = matched.shape
+    weights = np.zeros((frames, size, constellation.size), np.float32)
+    sums = zeros(2 * constellation.size + 1, dtype=np.float32)
+    tools = _tools(constellation, size, k)
+    _list(gram, loading, matched, noise, *tools, exact, is_loaded, sums, weights)
+    return weights.T.copy()
+
+
+def _tools(constellation: Constellation, size: int, k: int) -> tuple[Floats, int, Any]:
+    """Return the levels, the axes in a symbol, and the scratch space of a search."""
+    chunks = groups_of(size)
     scratch = (
         zeros(size + 2, chunks),
         zeros(size, chunks, dtype=np.float32),
         zeros(2, k, chunks, dtype=np.float32),
         zeros(3, groups_of(k), dtype=np.float32),
-        zeros(groups_of(k) * len(constellation.points) + 1, dtype=np.float32),
+        zeros(groups_of(k) * 2**constellation.bits + 1, dtype=np.float32),
     )
-    decided = np.empty_like(matched)
-    _search(gram, loading, matched, levels, constellation.components, scratch, decided)
-    return decided
+    return np.array(constellation.levels, np.float32), constellation.components, scratch
+
+
+@kernel(inline="always")
+def _sorted_tree(
+    gram: Any, loading: Any, matched: Any, components: int, work: Any, bias: Any, order: Any,
+    columns: Any, target: Any,
+) -> None:  # fmt: skip
+    """Factorise one frame, with the weakest antenna at the root. `work` and `bias` are scratch."""
+    for i in range(len(target)):
+        target[i], bias[i] = matched[i], -gram[i & -components, i & -components]
+    factorise(gram, loading, target, bias, 0.0, work, order)
+    copy_columns(work, order, columns.reshape(len(target), -1))
 
 
 @kernel
@@ -43,11 +85,10 @@ def _search(
     order, bias, chosen = np.empty(size, np.int64), np.empty(size), np.zeros(most + 1, np.int64)
     best = paths.reshape(2, most, -1)[size // components % 2, 0]
     for frame in range(frames):
-        target = decided[frame]
-        for i in range(size):
-            target[i], bias[i] = matched[frame, i], -gram[frame, i & -components, i & -components]
-        factorise(gram[frame], loading[frame], target, bias, 0.0, work, order)
-        copy_columns(work, order, columns.reshape(size, -1))
+        target, ridge = decided[frame], loading[frame]
+        _sorted_tree(
+            gram[frame], ridge, matched[frame], components, work, bias, order, columns, target
+        )
         limit = math.inf
         for attempt in range(3):
             kept = most if attempt else 1
@@ -59,6 +100,81 @@ def _search(
             limit = cost * (1 + 1e-6) + 1e-30
         for i in range(size):
             target[order[i]] = best[i]
+
+
+@kernel
+def _list(
+    gram: Any, loading: Any, matched: Any, noise: Any, levels: Any, components: int, scratch: Any,
+    exact: bool, is_loaded: bool, sums: Any, weights: Any,
+) -> None:  # fmt: skip
+    """Walk without a limit, and weigh the leaves whose costs and parents the walk leaves behind.
+
+    `sums` is scratch, with parents as lanes. It has a row for each level of each of the last
+    symbol's axes, and one for all children.
+    """
+    work, columns, paths, heads, costs = scratch
+    (frames, size), most, count = matched.shape, paths.shape[1], len(levels)
+    order, bias, chosen = np.empty(size, np.int64), np.empty(size), np.zeros(most + 1, np.int64)
+    parents, target = paths.reshape(2, most, -1)[(size // components - 1) % 2], np.empty(size)
+    children, alive, whole = count**components, 1, len(sums) - 1
+    for _ in range(size // components - 1):
+        alive = min(alive * children, most)
+    shift, found = count_ones(count - 1), np.empty(size * count, np.float32)
+    for frame in range(frames):
+        ridge = loading[frame]
+        _sorted_tree(
+            gram[frame], ridge, matched[frame], components, work, bias, order, columns, target
+        )
+        least = _walk(
+            target, levels, components, most, math.inf, columns, paths, heads, costs, chosen
+        )
+        if is_loaded:
+            least = _unload(ridge[order], levels, components, parents[:alive], costs)
+        best, scale = np.float32(least), np.float32(0.5 / noise[frame])
+        found[:] = 0
+        for group in range((alive + WIDTH - 1) // WIDTH):
+            for row in range(len(sums)):
+                store(sums, row, 0)
+            for child in range(children):
+                weight = exp((best - load(costs, group * children + child)) * scale)
+                for row in child & (count - 1), count + (child >> shift), whole:
+                    old = load(sums, row)
+                    store(sums, row, old + weight if exact else where(old > weight, old, weight))
+            for lane in range(min(WIDTH, alive - group * WIDTH)):
+                for row in range(components * count):
+                    _add(found, row, sums[row, lane], exact)
+                parent, weight_of_all = np.uint64(group * WIDTH + lane), sums[whole, lane]
+                for i in range(components, size):
+                    level = int(parents[parent, np.uint64(i)]) + count >> 1
+                    _add(found, i * count + level, weight_of_all, exact)
+        for i in range(size):
+            for level in range(count):
+                weights[frame, order[i], level] = found[i * count + level]
+
+
+@kernel
+def _unload(loading: Any, levels: Any, components: int, parents: Any, costs: Any) -> float:
+    """Take the loading out of the leaves' costs, and return the least of them.
+
+    It steers the search, but is no part of a likelihood.
+    """
+    count, children, least = len(levels), len(levels) ** components, math.inf
+    for path in range(len(parents)):
+        above = 0.0
+        for i in range(components, len(loading)):
+            above += loading[i] * parents[path, i] ** 2
+        for child in range(children):
+            energy = levels[child % count] ** 2 + (components - 1) * levels[child // count] ** 2
+            place = path // WIDTH * children + child, path % WIDTH
+            costs[place] -= above + loading[0] * energy
+            least = min(least, costs[place])
+    return least
+
+
+@kernel(forceinline=True)
+def _add(totals: Any, place: int, weight: Any, exact: bool) -> None:
+    old = totals[np.uint64(place)]  # Numba would test a signed index for a negative value.
+    totals[np.uint64(place)] = old + weight if exact else max(old, weight)
 
 
 @kernel

@@ -5,6 +5,7 @@ numbers: on a complex channel they make no use of BPSK being real. `sic` and the
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 from mimo.detection import algebra
 from mimo.detection.detector import Baseline, Decision
@@ -31,7 +32,7 @@ class MatchedFilter(Baseline):
 
 
 @dataclass(frozen=True)
-class ZeroForcing(Baseline):
+class ZeroForcing(Equaliser):
     """x = G^-1 z, the least-squares estimate."""
 
     name = "zf"
@@ -44,13 +45,18 @@ class ZeroForcing(Baseline):
             )
         return self
 
-    def decide(self, reception: Reception) -> Decision:
+    def equalise(self, reception: Reception, logits: Array | None) -> Equalised:
+        @cache
+        def solved() -> algebra.Solution:
+            gram, matched = reception.gram(every_column=True), reception.matched(every_column=True)
+            return algebra.solve(gram, reception.ridge(every_column=True), matched)
+
         if reception.link.is_triangular:
             estimates = algebra.back_substitute(reception.channel, reception.received)
         else:
-            gram, matched = reception.gram(every_column=True), reception.matched(every_column=True)
-            estimates = algebra.solve(gram, reception.ridge(every_column=True), matched).values
-        return Decision(estimates[:: reception.step])
+            estimates = solved().values
+        step, noise = reception.step, reception.noise_variance
+        return Equalised(estimates[::step], lambda: 1 / solved().variance[::step] / noise)
 
 
 @dataclass(frozen=True)
@@ -61,27 +67,32 @@ class Lmmse(Equaliser):
     is_regularised = True
 
     def equalise(self, reception: Reception, logits: Array | None) -> Equalised:
-        values, spread, gain = (each[:: reception.step] for each in _mmse(reception))
+        values, spread, gain = _mmse(reception)
         gain = gain.clip(LEAST_GAIN, 1)
         return Equalised(values / gain, lambda: gain / (spread * reception.noise_variance))
 
 
 @dataclass(frozen=True)
-class BiasedMmse(Baseline):
-    """x = A^-1 z, the "MMSE" of the papers on learned detectors. It shrinks x towards zero."""
+class BiasedMmse(Equaliser):
+    """x = A^-1 z, the "MMSE" of the papers on learned detectors. It shrinks x towards zero.
+
+    Its LLRs take x as it is, with its mean squared error for the noise's variance.
+    """
 
     name = "mmse-biased"
     is_regularised = True
 
-    def decide(self, reception: Reception) -> Decision:
-        return Decision(_mmse(reception).values[:: reception.step])
+    def equalise(self, reception: Reception, logits: Array | None) -> Equalised:
+        values, spread, _ = _mmse(reception)
+        return Equalised(values, lambda: 1 / (spread * reception.noise_variance))
 
 
 def _mmse(reception: Reception) -> algebra.Solution:
     gram, matched = reception.packed_gram(), reception.matched(every_column=True)
     energy = reception.link.constellation.energy / reception.step
     loading = reception.ridge(every_column=True) + reception.noise_variance / energy
-    return algebra.solve(gram, loading, matched)
+    solution = algebra.solve(gram, loading, matched)
+    return algebra.Solution(*(each[:: reception.step] for each in solution))
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,39 @@
 """The two tree searches, K-best and maximum likelihood. They run on the CPU only."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mimo.detection import algebra
+from mimo.detection.classical.linear import Lmmse
 from mimo.detection.classical.message_passing import ExpectationPropagation
-from mimo.detection.detector import Baseline, Decision
+from mimo.detection.detector import Decision
 from mimo.detection.reception import Reception, Shared
+from mimo.detection.soft import SoftBaseline
+from mimo.errors import SpecError
+from mimo.kernels.arrays import like
+from mimo.link.mapping import Llrs, llrs_from_logits, logits_from_llrs
 from mimo.link.sampler import GROUP
+from mimo.link.spec import Link
 
 Doubles = NDArray[np.float64]
 
 FIRST_NODES = 20_000  # Frames that finish within these never pay for a run of EP.
+MOST_SOFT_BITS = 24  # In one channel use, for the LLRs of `ml`.
 
 
 @dataclass(frozen=True)
-class KBest(Baseline):
+class KBest(SoftBaseline):
     """Breadth-first search that keeps the k best paths at each antenna (Guo and Nilsson 2006).
 
     As in Sionna's `KBestDetector`, the antenna with the weakest channel comes first. With tx > rx,
     the first symbols would all cost nothing, so the metric gains the MMSE term |x|^2 sigma^2 / Es.
+
+    The LLRs come from a list (Hochwald and ten Brink 2003): every child of the last k paths. Where
+    the list lacks one of a bit's values, that paper clips the LLR. Here LMMSE fills the gap.
     """
 
     name = "kbest"
@@ -34,20 +45,60 @@ class KBest(Baseline):
     def decide(self, reception: Reception) -> Decision:
         from mimo.detection.classical.k_best import k_best
 
-        link = reception.link
+        return Decision(k_best(self._problem(reception), reception.link.constellation, self.k).T)
+
+    def demodulate(self, reception: Reception, priors: Llrs | None = None, /) -> Llrs:
+        from mimo.detection.classical.k_best import list_weights
+
+        link, noise = reception.link, reception.noise_variance.astype(float)
+        constellation, problem = link.constellation, self._problem(reception)
+        weights = list_weights(problem, noise, constellation, self.k, self.is_exact, _is_wide(link))
+        with np.errstate(divide="ignore"):
+            logits = np.log(weights / weights.sum(0))
+        if self.k < 2 ** (link.bits - constellation.bits):
+            logits = _with_unlisted(logits, reception, self.k)
+        return llrs_from_logits(constellation, logits, None, self.is_exact)
+
+    def _problem(self, reception: Reception) -> list[Doubles]:
         loading = reception.ridge()
-        if link.dimensions > link.parts * link.rx:
+        if _is_wide(link := reception.link):
             loading = loading + reception.noise_variance / link.constellation.energy
-        gram, loading, matched = _frames_first(reception, loading, reception.matched())
-        return Decision(k_best(gram, loading, matched, link.constellation, self.k).T)
+        return _frames_first(reception, loading, reception.matched())
+
+
+def _is_wide(link: Link) -> bool:
+    return link.dimensions > link.parts * link.rx
+
+
+def _with_unlisted(listed: NDArray[Any], reception: Reception, k: int) -> NDArray[Any]:
+    """Add to the levels' log-probabilities a share for the paths that a list of k has dropped.
+
+    LMMSE's beliefs spread that share over the levels. With H their entropy, e^H vectors are
+    plausible, and the share is 0.3 e^(H / 2) / k of the list's own, or at most twice the list's.
+    That rule is empirical: see docs/detection.md.
+    """
+    estimates, precision = Lmmse().equalise(reception, None)
+    levels = like(reception.link.constellation.levels, estimates)[:, None, None]
+    beliefs = (estimates - levels / 2) * levels * precision()
+    beliefs = (beliefs - beliefs.max(0)).astype(np.float32, copy=False)
+    weights = np.exp(beliefs.clip(-40))
+    total = weights.sum(0)
+    beliefs -= np.log(total)
+    entropy = -((weights * beliefs).sum(0) / total).sum(0)
+    beliefs += (entropy / 2 + math.log(0.3 / k)).clip(None, math.log(2))
+    greater = np.maximum(listed, beliefs)  # NumPy's logaddexp is many times slower.
+    gap = np.minimum(listed, beliefs) - greater
+    return np.asarray(greater + np.log(1 + np.exp(gap.clip(-40))))
 
 
 @dataclass(frozen=True)
-class MaximumLikelihood(Baseline):
+class MaximumLikelihood(SoftBaseline):
     """The x that minimises |y - Hx|^2, by sphere decoding (Agrell et al. 2002).
 
     A frame that a short search leaves open also gets the decision of expectation propagation. It
     is then searched again, within the radius of the better of the two.
+
+    Its LLRs come from every x, with no search. They are max-log unless `llr` is `exact`.
 
     Attributes:
         nodes: The most nodes to visit for one frame, since the worst case is exponential. A frame
@@ -58,8 +109,10 @@ class MaximumLikelihood(Baseline):
     name = "ml"
     limits: ClassVar = {"nodes": (1000, 10**12)}
     runs_on_gpu = False
+    takes_priors = True
 
     nodes: int = 1_000_000
+    llr: str = field(default="max-log", kw_only=True)
 
     @property
     def version(self) -> str:
@@ -82,6 +135,23 @@ class MaximumLikelihood(Baseline):
             found, bounded[hard] = sphere_decode(problem, constellation, self.nodes - first, start)
             estimates[hard] = np.where(bounded[hard, None], ep, found)
         return Decision(estimates.T, bounded)
+
+    def serving_soft(self, link: Link) -> "MaximumLikelihood":
+        if link.bits > MOST_SOFT_BITS:
+            raise SpecError(
+                f"Detector 'ml' gives LLRs for at most {MOST_SOFT_BITS} bits a channel use, but "
+                f"{link.tx} streams of {link.modulation} carry {link.bits}. Use 'kbest' or 'ep'."
+            )
+        return self
+
+    def demodulate(self, reception: Reception, priors: Llrs | None = None, /) -> Llrs:
+        from mimo.detection.classical.enumeration import marginals
+
+        constellation = reception.link.constellation
+        known = None if priors is None else logits_from_llrs(constellation, priors)
+        problem = reception.gram(), reception.ridge(), reception.matched()
+        logits = marginals(*problem, reception.noise_variance, constellation, known, self.is_exact)
+        return llrs_from_logits(constellation, logits, priors, self.is_exact)
 
 
 def _likelier(problem: list[Doubles], one: Doubles, other: Doubles) -> Doubles:
