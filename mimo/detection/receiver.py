@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -9,15 +10,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from mimo.detection.detector import Baseline, Decide, Detector
+from mimo.detection.detector import Baseline, Decide, Demodulate, Detector
 from mimo.detection.reception import Reception
 from mimo.errors import SpecError
 from mimo.kernels.arrays import Array, namespace, to_host
 from mimo.link.labels import label_bits, nearest_labels
+from mimo.link.mapping import MOST_PRIOR
 from mimo.link.sampler import block_size
 from mimo.link.spec import Link
 
-Output = Literal["symbols", "bits", "estimates"]
+Output = Literal["symbols", "bits", "estimates", "llrs"]
 
 LEAST_NOISE = 1e-14  # As a share of the channel's power. Several detectors divide by the noise.
 FEWEST_MATRICES = 100  # The mean power of fewer says little of their scale.
@@ -36,31 +38,37 @@ class Receiver:
     """Applies a detector to y = Hx + n, for symbols x of unit mean energy.
 
     Attributes:
-        output: The nearest symbols, their bits, or the estimates before they are rounded.
+        output: The nearest symbols, their bits, the estimates before they are rounded, or the
+            bits' extrinsic LLRs, log P(1) / P(0).
     """
 
     detector: Detector
     link: Link
     output: Output = "symbols"
 
-    def __call__(self, y: Array, h: Array, noise_variance: Array) -> Array:
+    def __call__(self, y: Array, h: Array, noise_variance: Array, priors: Array = None) -> Array:
         """Detect on the CPU. If y or h is a tensor, return one on its device, without gradients.
 
         Args:
             y: Shape (..., rx).
             h: Shape (..., rx, tx). Its leading axes broadcast with those of y.
             noise_variance: E|n|^2 at each antenna: one number, or one for each vector.
+            priors: LLRs of the bits beforehand, in the shape of the result.
 
         Returns:
-            Shape (..., tx), or for bits (..., tx, bits in a symbol).
+            Shape (..., tx), or for bits and LLRs (..., tx, bits in a symbol).
         """
         link, alphabet = self.link, self.link.constellation
         received, channel = _numbers("y", y, link), _numbers("h", h, link)
         variance = _numbers("noise_variance", noise_variance, link)
         arrays = _broadcast(received, channel, variance, link)
         self._check_scale(channel)
-        result = self._estimates(*(values[None] for values in arrays))[0]
-        if self.output != "estimates":
+        known = None if priors is None else self._priors(priors, arrays[2].shape)[None]
+        arrays = [values[None] for values in arrays]
+        result = (self._llrs(arrays, known) if self.output == "llrs" else self._estimates(arrays))[
+            0
+        ]
+        if self.output in ("symbols", "bits"):
             labels = nearest_labels(alphabet, result)
             is_bits = self.output == "bits"
             result = label_bits(alphabet, labels) if is_bits else alphabet.points[labels]
@@ -70,6 +78,14 @@ class Receiver:
         if tensor is None:
             return result
         return namespace(tensor).as_tensor(result, device=tensor.device)
+
+    @property
+    def takes_priors(self) -> bool:
+        return self.output == "llrs" and self.detector.takes_priors
+
+    @property
+    def wants_posteriors(self) -> bool:
+        return self.detector.wants_posteriors
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave behind what was built here."""
@@ -85,30 +101,60 @@ class Receiver:
     def _decide(self) -> Decide:
         return self.detector.build(self._general, None)
 
+    @cached_property
+    def _demodulate(self) -> Demodulate:
+        return self.detector.build_soft(self._general, None)
+
     @property
     def _entry_power(self) -> float:
         """The mean |h|^2 of the link's own frames."""
         return 1 / self.link.rx if self.link.detnet else self.link.gain / self.link.tx
 
-    def _estimates(self, y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any]) -> NDArray[Any]:
-        """Work in blocks, so that one H for many vectors is never copied for all of them."""
-        link, count, bounded = self.link, variance.size, 0
-        levels, size = np.empty((count, link.dimensions)), block_size(link)
-        for start in range(0, count, size):
-            frames = np.unravel_index(np.arange(start, min(start + size, count)), variance.shape)
-            decision = self._decide(self._reception(y[frames], h[frames], variance[frames]))
-            levels[start : start + size] = to_host(decision.estimates).T
+    def _blocks(self, arrays: list[NDArray[Any]]) -> Iterator[tuple[Any, Reception]]:
+        """Yield indices and their frames, so that one H for many vectors is never copied whole."""
+        (y, h, variance), size = arrays, block_size(self.link)
+        for start in range(0, variance.size, size):
+            numbers = np.arange(start, min(start + size, variance.size))
+            frames = np.unravel_index(numbers, variance.shape)
+            yield frames, self._reception(y[frames], h[frames], variance[frames])
+
+    def _priors(self, given: Array, leading: tuple[int, ...]) -> NDArray[Any]:
+        if self.output != "llrs":
+            raise SpecError('priors serve only LLRs. Make the detector with output="llrs".')
+        if not self.detector.takes_priors:
+            raise SpecError(f"Detector '{self.detector.kind}' takes no priors. Use pic, ep or ml.")
+        priors = _numbers("priors", given, self.link)
+        shape = *leading, self.link.tx, self.link.constellation.bits
+        if priors.shape != shape:
+            raise SpecError(f"priors has shape {priors.shape}, but the LLRs have shape {shape}.")
+        return priors.astype(float).clip(-MOST_PRIOR, MOST_PRIOR)
+
+    def _llrs(self, arrays: list[NDArray[Any]], priors: NDArray[Any] | None) -> NDArray[Any]:
+        link = self.link
+        llrs = np.empty((*arrays[2].shape, link.tx, link.constellation.bits), np.float32)
+        for frames, reception in self._blocks(arrays):
+            known = None
+            if priors is not None:
+                known = priors[frames].reshape(-1, link.bits).T.astype(np.float32, order="C")
+            llrs[frames] = self._demodulate(reception, known).T.reshape(-1, *llrs.shape[-2:])
+        return llrs
+
+    def _estimates(self, arrays: list[NDArray[Any]]) -> NDArray[Any]:
+        link, variance, bounded = self.link, arrays[2], 0
+        levels = np.empty((*variance.shape, link.dimensions))
+        for frames, reception in self._blocks(arrays):
+            decision = self._decide(reception)
+            levels[frames] = to_host(decision.estimates).T
             bounded += 0 if decision.bounded is None else int(decision.bounded.sum())
         if bounded:
             log.warning(
                 "The search ran out of nodes on %d of %d vectors, which have the decision of EP. "
                 "Allow more, as in ml:nodes=1e8.",
                 bounded,
-                count,
+                variance.size,
             )
         symbols = levels / link.constellation.amplitude
-        symbols = symbols.view(complex) if link.dimensions > link.tx else symbols
-        return symbols.reshape(*variance.shape, link.tx)
+        return symbols.view(complex) if link.dimensions > link.tx else symbols
 
     def _reception(self, y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any]) -> Reception:
         """Turn a batch into the real-valued model of `mimo.link.sampler`."""
@@ -151,12 +197,18 @@ def _numbers(name: str, given: Any, link: Link) -> NDArray[Any]:
         raise SpecError(f"{name} cannot be read as an array: {error}") from None
     if values.dtype.kind not in "iufc":
         raise SpecError(f"{name} must be an array or a tensor of numbers, not {given!r:.60}.")
-    if not (finite := np.isfinite(values)).all():
+    finite, faults = np.isfinite(values), "NaN or infinity"
+    if name == "priors":  # An infinite one is a bit that is known.
+        finite, faults = ~np.isnan(values), "NaN"
+    if not finite.all():
         place = f", first at index {tuple(np.argwhere(~finite)[0].tolist())}" * (values.ndim > 0)
-        raise SpecError(f"{name} holds NaN or infinity{place}.")
+        raise SpecError(f"{name} holds {faults}{place}.")
     if name == "noise_variance":
         if values.imag.any() or (values.real < 0).any():
             raise SpecError("noise_variance must be real and not negative. It is E|n|^2, not dB.")
+    elif name == "priors":
+        if values.dtype.kind == "c":
+            raise SpecError("priors must be real. They are LLRs, log P(1) / P(0).")
     elif link.parts == 2:
         return values
     elif values.imag.any():

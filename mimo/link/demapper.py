@@ -9,8 +9,9 @@ from mimo.kernels.elimination import Reals, grouped, ungrouped
 from mimo.kernels.jit import kernel
 from mimo.kernels.lanes import WIDTH, allocate, count_ones, groups_of, load, store, where
 from mimo.kernels.logarithms import log_add
+from mimo.link.mapping import CERTAIN
 
-IMPOSSIBLE = -1e30  # The least logit, so that no two infinities meet.
+IMPOSSIBLE = -CERTAIN
 
 
 def from_gaussians(estimates: Reals, precision: Reals, *rest: Any) -> NDArray[np.float32]:

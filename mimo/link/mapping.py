@@ -18,6 +18,7 @@ Llrs = NDArray[np.float32]
 
 # A stronger prior counts as this. Taking it out of the posterior again would leave no digits.
 MOST_PRIOR = 1e3
+CERTAIN = 1e30  # It stands for infinity in logits and LLRs, so that no two infinities meet.
 
 
 def map_bits(constellation: Constellation, bits: NDArray[Any]) -> NDArray[np.float32]:
@@ -73,6 +74,16 @@ def llrs_from_logits(
     from mimo.link.demapper import from_logits
 
     return from_logits(to_host(logits), *_labels(constellation, priors), exact)
+
+
+def llrs_from_symbol_logits(
+    constellation: Constellation, logits: Array, priors: Array | None = None
+) -> Llrs:
+    """Do as `llrs_from_logits` does, for logits (points, tx, batch) of `constellation.points`."""
+    from mimo.link.demapper import from_logits
+
+    known = _labels(constellation, priors)[-1]
+    return from_logits(to_host(logits), np.arange(2**constellation.bits), 1, known, True)
 
 
 def logits_from_llrs(constellation: Constellation, llrs: Array) -> Array:

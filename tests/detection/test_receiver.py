@@ -142,3 +142,37 @@ def test_bad_arrays_are_named(arguments, message):
 def test_bad_requests_are_named(call, message):
     with pytest.raises(mimo.SpecError, match=message):
         call()
+
+
+def test_llrs_with_priors_equal_brute_force_at_any_scale():
+    link = mimo.make_link(tx=2, rx=2, modulation="qpsk")
+    y, h, variance, _, _ = link.sample(12, 3.0)
+    priors = np.random.default_rng(0).normal(0, 2, (12, 4))
+    words = np.arange(16)[:, None] >> np.arange(4)[::-1] & 1
+    vectors = link.constellation.points[words.reshape(16, 2, 2) @ [2, 1]]
+    distances = (np.abs(y[..., None] - h @ vectors.T) ** 2).sum(1)
+    weights = np.exp(priors @ words.T - distances / variance[:, None])
+    expected = np.log(weights @ words / (weights @ (1 - words))) - priors
+
+    exact = mimo.detector("ml:llr=exact", link, output="llrs")
+    arrays = 50 * y, 50 * h, 2500 * variance, priors.reshape(12, 2, 2)
+    llrs = exact(*(each.reshape(3, 4, *each.shape[1:]) for each in arrays))
+    np.testing.assert_allclose(llrs, expected.reshape(3, 4, 2, 2), atol=1e-4)
+    np.testing.assert_allclose(exact(*(torch.tensor(each[0]) for each in arrays)), llrs[0, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "priors", "cause"),
+    [
+        ("sic", "llrs", None, "only hard decisions"),
+        ("lmmse", "llrs", np.zeros((3, 4, 2)), "takes no priors"),
+        ("pic", "bits", np.zeros((3, 4, 2)), 'output="llrs"'),
+        ("pic", "llrs", np.zeros((3, 8)), r"LLRs have shape \(3, 4, 2\)"),
+        ("pic", "llrs", np.full((3, 4, 2), np.nan), "priors holds NaN, first at"),
+        ("pic", "llrs", np.zeros((3, 4, 2), complex), "must be real"),
+    ],
+)
+def test_a_wrong_request_for_llrs_is_refused(name, output, priors, cause):
+    link = mimo.make_link()
+    with pytest.raises(mimo.SpecError, match=cause):
+        mimo.detector(name, link, output=output)(*link.sample(3, 5.0)[:3], priors)

@@ -19,7 +19,9 @@ from mimo.detection.plugins.conventions import (
     read_estimates,
     to_real_model,
 )
+from mimo.detection.plugins.soft_results import read_llrs
 from mimo.kernels.arrays import to_host
+from mimo.link.mapping import MOST_PRIOR
 from mimo.link.spec import Link
 from mimo.stats.draws import block_rng
 
@@ -35,6 +37,9 @@ class Built:
 
     Attributes:
         takes_rng: Whether it asked for random numbers.
+        takes_priors: Whether it asked for a decoder's LLRs.
+        wants_posteriors: Whether it declares that those should not be extrinsic.
+        gives_llrs: Whether a trial has found that it returns LLRs or logits.
     """
 
     def __init__(self, plugin: "Plugin", link: Link, device: str | None) -> None:
@@ -65,9 +70,14 @@ class Built:
         self._function, self._is_stacked = function, bool(declared) and link.parts == 2
         self._keywords = self._extras(function, declared, device) | given
         self.takes_rng = "rng" in {*names, *parameters(function)} - given.keys()
+        priors = None if "priors" in given else parameters(function).get("priors")
+        self.takes_priors = priors is not None and getattr(function, "takes_priors", True)
+        self._needs_priors = priors is not None and priors.default is priors.empty
+        self.wants_posteriors = bool(getattr(function, "wants_posteriors", False))
+        self.gives_llrs, self._is_real_model = plugin.gives_llrs, bool(declared)
 
         signature = parameters(function, by_name=False)
-        every = [name for name in signature if name not in self._keywords]
+        every = [name for name in signature if name not in (*self._keywords, "priors")]
         first, second, third = [*every, "", "", ""][:3]
         self._is_h_first = first.lower() in ("h", "channel") and second.lower() in ("y", "received")
         by_name = parameters(function).keys() & _NAMED_NOISE  # They may be keyword-only.
@@ -97,8 +107,13 @@ class Built:
         variance: NDArray[Any],
         snr_db: float,
         rng: np.random.Generator,
+        priors: NDArray[Any] | None = None,
     ) -> NDArray[Any]:
-        """Return its estimates of the unit-energy symbols, shape (batch, tx)."""
+        """Return its estimates of the unit-energy symbols, shape (batch, tx), or its LLRs.
+
+        Those have shape (batch, tx, bits in a symbol), as `priors` do.
+        """
+        link, count = self.link, len(y)
 
         def convert(values: NDArray[Any]) -> Any:
             return self._convert(np.ascontiguousarray(values))
@@ -107,15 +122,26 @@ class Built:
             y, h, variance = to_real_model(y, h, variance, self.link)
         arguments = [h, y] if self._is_h_first else [y, h]
         arguments += [self._third(variance, snr_db)] if self._third else []
-        noise = {name: convert(measure(variance, snr_db)) for name, measure in self._later.items()}
+        named = {name: convert(measure(variance, snr_db)) for name, measure in self._later.items()}
+        if priors is not None:
+            named["priors"] = convert(priors.astype(float).clip(-MOST_PRIOR, MOST_PRIOR))
+        elif self._needs_priors:
+            named["priors"] = convert(np.zeros((count, link.tx, link.constellation.bits)))
         self._rng.bit_generator.state = rng.bit_generator.state
         with self._modules.running(), self._mode():
-            result = self._function(*map(convert, arguments), **noise, **self._keywords)
+            result = self._function(*map(convert, arguments), **named, **self._keywords)
         if isinstance(result, list):
             result = np.array([to_host(row) for row in result])
         if not (hasattr(result, "__array__") and hasattr(result, "shape")):
             raise Misfit(f"returned a {type(result).__name__}, not an array of shape (batch, tx)")
-        return read_estimates(np.asarray(to_host(result)), self.link, len(y), self._is_stacked)
+        values = np.asarray(to_host(result))
+        if self.gives_llrs or values.shape[2:] not in ((), (1,)):
+            llrs = read_llrs(values, link, count, self._is_real_model, priors)
+            if llrs is not None:
+                return llrs
+            if self.gives_llrs:
+                raise Misfit(f"returned shape {values.shape}, where it once gave LLRs or logits")
+        return read_estimates(values, link, count, self._is_stacked)
 
 
 def _takes_noise(third: inspect.Parameter) -> bool:

@@ -103,11 +103,14 @@ def _explain_shape(result: NDArray[Any], link: Link, count: int) -> str:
         return (
             ". If those are real and imaginary parts, declare the real model with the attribute "
             "`real_model = True`, or the setting file.py:name:real_model=true"
+            + f". If they are LLRs, give them the shape (batch, {link.tx}, 2)"
+            * (width == link.bits)
         )
     if width in (link.bits, link.tx * 2**constellation.bits, link.dimensions * constellation.size):
         return (
             ". That fits bits, their log-likelihood ratios or the probabilities of symbols. "
-            "Return the symbols themselves, which a parameter `constellation` is given"
+            f"Return the symbols themselves, or LLRs of shape (batch, {link.tx}, "
+            f"{constellation.bits}), or a logit for each entry of a parameter `constellation`"
         )
     return ""
 
@@ -126,12 +129,12 @@ def require_unit_symbols(trials: Sequence[tuple[NDArray[Any], NDArray[Any]]], li
         trials: Estimates and the symbols that were sent, at several SNRs. If one trial is right,
             a wrong scale in another is only the bias of a regularised detector.
     """
-    if not any(_is_right(estimates, sent, link) for estimates, sent in trials):
+    if not any(is_right(estimates, sent, link) for estimates, sent in trials):
         for estimates, sent in trials:
             _refuse_conventions(estimates, sent, link)
 
 
-def _is_right(read: NDArray[Any], sent: NDArray[Any], link: Link, within: float = 0.25) -> bool:
+def is_right(read: NDArray[Any], sent: NDArray[Any], link: Link, within: float = 0.25) -> bool:
     """Within this share of the way to a boundary, for most symbols."""
     return bool(np.mean(np.abs(read - sent) * link.constellation.amplitude < within) > 0.7)
 
@@ -140,7 +143,7 @@ def _refuse_conventions(estimates: NDArray[Any], sent: NDArray[Any], link: Link)
     constellation = link.constellation
     amplitude, is_multilevel = constellation.amplitude, constellation.size > 2
     parts = np.stack([estimates.real, estimates.imag][: constellation.components])
-    is_right = partial(_is_right, sent=sent, link=link)
+    fits = partial(is_right, sent=sent, link=link)
 
     if _are_indices(parts):
         raise Misfit(f"returned only whole numbers from 0 up. {_INDICES}")
@@ -151,32 +154,32 @@ def _refuse_conventions(estimates: NDArray[Any], sent: NDArray[Any], link: Link)
             "estimates of the symbols, such as 2p - 1 where p is the probability of +1"
         )
     are_levels = np.isin(parts.round(4), constellation.levels).all() and parts.min() < parts.max()
-    if is_multilevel and (are_levels or is_right(estimates / amplitude)):
+    if is_multilevel and (are_levels or fits(estimates / amplitude)):
         raise Misfit(
             f"returned symbols on the levels 1, 3 and so on, but here y = hx + n holds for symbols "
             f"of unit energy. With a = link.constellation.amplitude ({amplitude:.4g}), divide its "
             "result by a. If it searches those levels, also give it h / a in place of h"
         )
-    if is_multilevel and is_right(estimates * amplitude):
+    if is_multilevel and fits(estimates * amplitude):
         raise Misfit(
             f"returned symbols that are {amplitude:.4g} times too small. h is already for symbols "
             "of unit energy, so do not normalise the result again"
         )
     for factor in link.tx**0.5, link.tx**-0.5, 2**0.5, 2**-0.5:
-        if is_multilevel and is_right(estimates / factor, within=0.01):
+        if is_multilevel and fits(estimates / factor, within=0.01):
             raise Misfit(
                 f"returned the symbols times {factor:.4g}. Here y = hx + n holds for symbols of "
                 "unit energy, with the factor 1/sqrt(tx) already in h, so take that scale out"
             )
     if constellation.components == 1:
         return
-    if is_right(estimates.conj()):
+    if fits(estimates.conj()):
         raise Misfit("returned the conjugates of the symbols. The model is y = hx + n")
-    if is_right(1j * estimates.conj()):
+    if fits(1j * estimates.conj()):
         raise Misfit("returned the symbols with their real and imaginary parts exchanged")
-    if any(is_right(estimates * 1j**turn) for turn in (0.5, -0.5)):
+    if any(fits(estimates * 1j**turn) for turn in (0.5, -0.5)):
         raise Misfit("returned symbols that are turned by 45 degrees from those of `constellation`")
-    if is_right(np.concatenate(parts, axis=1).reshape(*sent.shape, 2) @ [1, 1j]):
+    if fits(np.concatenate(parts, axis=1).reshape(*sent.shape, 2) @ [1, 1j]):
         raise Misfit(
             "returned real and imaginary parts in turn. The real model has all the real parts "
             "first, and then the imaginary parts"

@@ -30,14 +30,17 @@ def detector(name: Any, link: Any = None, *, output: Output = "symbols") -> Rece
     Args:
         name: A baseline such as ep:iterations=5, or a model's name or path.
         link: A `Link`, or the name of one. A model brings its own.
-        output: The nearest symbols, their bits, or the estimates before they are rounded.
+        output: The nearest symbols, their bits, the estimates before they are rounded, or the
+            bits' LLRs. For LLRs, a detector that takes priors also has the parameter `priors`.
     """
     found = resolve_detector(name)
     if isinstance(found, Plugin):
         raise SpecError(f"'{found.label}' is neither a baseline nor a model. Call it directly.")
-    if isinstance(found, Trained) and link is None:
-        return Receiver(found, found.model.link, output)
-    if link is None:
+    if link is not None:
+        chosen = resolve_link(link=link)
+    elif isinstance(found, Trained):
+        chosen = found.model.link
+    else:
         raise SpecError(f"Detector '{name}' needs a link, such as mimo.make_link(tx=4, rx=8).")
-    chosen = resolve_link(link=link)
-    return Receiver(found.serving(chosen), chosen, output)
+    serving = found.serving_soft if output == "llrs" else found.serving
+    return Receiver(serving(chosen), chosen, output)

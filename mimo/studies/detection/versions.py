@@ -41,7 +41,7 @@ class Versioned:
         self, plugin: Plugin, link: Link, snr_db: Sequence[float], earlier: Folder | None
     ) -> None:
         self._engine = engine = active_engine()
-        self._plugin, self._prober = plugin.tried(link, max(snr_db))
+        self._plugin, self._prober = plugin.tried(link, max(snr_db), soft=bool(link.outer_code))
         plugin, prober, probes = self._plugin, self._prober, self._probes(snr_db)
         with plugin.reporting(f"At {snr_db[0]:g} dB", SpecError):
             again = Prober(Built(plugin, link, None)).outputs(snr_db[0])
