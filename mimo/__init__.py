@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from mimo.studies.detection.curves import detect as detect
     from mimo.studies.detection.own_arrays import detector as detector
     from mimo.studies.detection.own_arrays import make_link as make_link
+    from mimo.studies.detection.own_bits import demapper as demapper
+    from mimo.studies.detection.own_bits import ldpc as ldpc
+    from mimo.studies.detection.own_bits import mapper as mapper
     from mimo.studies.framework.progress import status as status
     from mimo.studies.framework.study_files import run as run
     from mimo.studies.merging import merge as merge
@@ -62,6 +65,7 @@ else:
         **dict.fromkeys(("encode", "decode"), "sttc.codec"),
         **dict.fromkeys(("load", "required_snr"), "report.analysis"),
         **dict.fromkeys(("detector", "make_link"), "studies.detection.own_arrays"),
+        **dict.fromkeys(("ldpc", "mapper", "demapper"), "studies.detection.own_bits"),
         "block_code": "sttc.blocks.code",
         "collect": "studies.own_jobs",
         "count_table": "tables.counts",
