@@ -5,10 +5,9 @@ depend on how the work is shared out.
 """
 
 from mimo.kernels.jit import kernel
-from mimo.kernels.lanes import Floats, load, splat, store
+from mimo.kernels.lanes import Floats, allocate, load, splat, store
 
 
-@kernel
 def blend(weights: Floats, terms: Floats, sums: Floats) -> None:
     """Fill `sums` with the product of `weights` and `terms`.
 
@@ -19,15 +18,23 @@ def blend(weights: Floats, terms: Floats, sums: Floats) -> None:
         terms: Shape (groups, terms, values, WIDTH).
         sums: Shape (groups, uses, values, WIDTH).
     """
+    _blend(weights, terms, allocate(terms.shape[1], 2), sums)
+
+
+@kernel
+def _blend(weights: Floats, terms: Floats, pairs: Floats, sums: Floats) -> None:
     groups, uses, values, _ = sums.shape
     for group in range(groups):
-        for use in range(uses):
-            start, row = divmod(use, len(weights))
-            for value in range(0, values, 2):  # Two sums at once hide an addition's latency.
-                other = min(value + 1, values - 1)
+        for value in range(0, values, 2):  # Two sums at once hide an addition's latency.
+            other = min(value + 1, values - 1)
+            for term in range(len(pairs)):  # Side by side, they stay in the first-level cache.
+                store(pairs, (term, 0), load(terms, (group, term, value)))
+                store(pairs, (term, 1), load(terms, (group, term, other)))
+            for use in range(uses):
+                start, row = divmod(use, len(weights))
                 first = second = splat(0.0)
                 for term in range(weights.shape[1]):
-                    first += weights[row, term] * load(terms, (group, start + term, value))
-                    second += weights[row, term] * load(terms, (group, start + term, other))
+                    first += weights[row, term] * load(pairs, (start + term, 0))
+                    second += weights[row, term] * load(pairs, (start + term, 1))
                 store(sums, (group, use, value), first)
                 store(sums, (group, use, other), second)

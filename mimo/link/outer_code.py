@@ -52,12 +52,12 @@ def code_words(text: str) -> str:
 
     Example:
         >>> code_words("ldpc:k=512,n=1024,iterations=8"), code_words("none")
-        ('LDPC k=512, n=1024, 8 iterations', 'uncoded')
+        ('LDPC k=512, n=1024, 8 decoder iterations', 'uncoded')
     """
     if (code := parse_outer_code(text)) is None:
         return "uncoded"
     is_stated = code.iterations != Ldpc.iterations
-    return f"LDPC k={code.k}, n={code.n}" + f", {code.iterations} iterations" * is_stated
+    return f"LDPC k={code.k}, n={code.n}" + f", {code.iterations} decoder iterations" * is_stated
 
 
 def code_settings(code: Ldpc) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from mimo.coding.ldpc import Ldpc
 from mimo.learning.networks import NETWORKS
 from mimo.link.names import is_fading, model_words
 from mimo.link.outer_code import CODE_SETTINGS, code_words
-from mimo.link.spec import OPTIONAL_SETTINGS, SNR_MEANINGS
+from mimo.link.spec import CHANNEL_WORDS, OPTIONAL_SETTINGS, SNR_MEANINGS
 from mimo.report.curves import LINK_TRAITS, Curve
 from mimo.report.selection import value_text
 from mimo.sttc.catalogue import entry_named
@@ -43,7 +43,10 @@ SETTING_WORDS = {
     "us_per_vector": "Time per vector (\N{MICRO SIGN}s)",
 }
 MODEL_LETTERS = {"rician_k": "K", "nakagami_m": "m"}
-COUNTED = {"passes": ("pass", "passes"), "ldpc_iterations": ("iteration", "iterations")}
+COUNTED = {
+    "passes": ("pass", "passes"),
+    "ldpc_iterations": ("decoder iteration", "decoder iterations"),
+}
 OWN_VARIANT = ", our own variant"
 UNITS = {"delay_spread": ("ns", 1e-9), "spacing": ("kHz", 1e3)}
 
@@ -66,7 +69,7 @@ def link_of(curve: Curve) -> str:
 
 def _outer_code(link: Mapping[str, Any]) -> Iterator[str]:
     """Passes are left out: they belong to the receiver, and each curve's name states them."""
-    sizes = [f"{name[-1]}={link[name]}" for name in ("ldpc_k", "ldpc_n") if link[name]]
+    sizes = [f"{letters(name)}={link[name]}" for name in ("ldpc_k", "ldpc_n") if link[name]]
     if not sizes and link["code_rate"]:
         sizes = [f"rate {link['code_rate']:.3g}"]
     yield code_words(link["code"]) if link["code"] else " ".join(["LDPC", *sizes])
@@ -79,6 +82,8 @@ def _fading(link: Mapping[str, Any]) -> str:
     if "fading" not in link or not is_fading(model):
         return model_words(model, all(link.get(name) == 0 for name in CORRELATIONS))
     pace = link["fading"] if link.get("doppler", 0) == 0 else None
+    if pace and model and (model in CHANNEL_WORDS or model.startswith("file(")):
+        return f"{model_words(model)}, {pace} fading"
     return " ".join([*filter(None, [pace, model_words(model)]), "fading"] if pace or model else [])
 
 
@@ -114,7 +119,12 @@ def phrase(name: str, value: Any) -> str:
         name = f"{model_words(name.partition('_')[0])} {MODEL_LETTERS[name]}"
     if name in UNITS and isinstance(value, float):
         return f"{name.replace('_', ' ')} {value_text(in_units(name, value))} {UNITS[name][0]}"
-    return f"{name}={value_text(value)}"
+    return f"{'LDPC ' * name.startswith('ldpc_')}{letters(name)}={value_text(value)}"
+
+
+def letters(name: str) -> str:
+    """A column, or a ratio of two, with the outer code's sizes as plain k and n."""
+    return name.replace("ldpc_", "")
 
 
 def snr_meaning(curve: Curve) -> str:

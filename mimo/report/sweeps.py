@@ -18,6 +18,7 @@ from mimo.report.descriptions import (
     caveats,
     is_block_code,
     is_model,
+    letters,
     model_settings,
     phrase,
     setting_words,
@@ -89,7 +90,7 @@ class Sweep:
         words, shared = [setting_words(self.x)], self.whole.settings
         for name in self.ratios:
             if (ratio := shared[name]) is not None:
-                words.append(name.replace("/", " = " if ratio == 1 else f" = {ratio:g} "))
+                words.append(letters(name).replace("/", " = " if ratio == 1 else f" = {ratio:g} "))
         return ", ".join(words)
 
     @property
@@ -160,6 +161,8 @@ def sweep(
         ratios = {f"{partner}/{x}": _ratio(members[0], partner, x) for partner in tied}
         is_level = x != TIME and _place(members[0], x) is None
         swept = [] if is_level or x == TIME else [*_moving(members[0], x), *tied]
+        if x == "code_rate":  # Whichever size stays the same tells this line from others.
+            swept = [name for name in swept if name not in PARTNERS]
         for snr_db, points in _points(members, x, rate, target, [*varied, *swept]).items():
             fixed = ratios if target else ratios | {"snr_db": snr_db}
             lines[_line(Joined.of(members, label, points), swept, fixed)] = label
@@ -229,7 +232,9 @@ def _moving(curve: Curve, x: str) -> list[str]:
 
 
 def _ratio(curve: Curve, partner: str, x: str) -> float | None:
-    over, under = curve.facts.get(partner, 0), curve.facts.get(x, 0)
+    if x not in curve.facts:
+        return None
+    over, under = curve.facts.get(partner, 0), curve.facts[x]
     return 1.0 if over == under else over / under if under else None
 
 

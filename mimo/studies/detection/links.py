@@ -115,7 +115,10 @@ def _named(name: object, given: dict[str, Any]) -> Link:
             "--tx, --rx and --modulation."
         )
     if link.outer_code:
-        raise SpecError("Give the link without its outer code, and the code as the option `code`.")
+        raise SpecError(
+            "Give the link without its outer code. `detect` and `compare` take that as an option "
+            f"of its own: code='{link.code}'."
+        )
     if link.length > 1:
         raise SpecError(f"A detector's frame is one channel use, but the link has {link.length}.")
     if link.doppler:
