@@ -5,6 +5,7 @@ Brink 2003).
 """
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,31 +13,38 @@ from numpy.typing import NDArray
 
 from mimo.coding.decoder import LIMIT, SCALE
 from mimo.coding.ldpc import Ldpc
-from mimo.detection.detector import Decide, Decision, Detector
+from mimo.detection.detector import Decide, Decision, Demodulate, Detector
 from mimo.detection.reception import Reception, Shared
 from mimo.link.codewords import by_frame, by_vector
+from mimo.link.mapping import Llrs
+from mimo.link.sampler import block_size
 from mimo.link.spec import Link
 
 
 def build_decoding(code: Ldpc, detector: Detector, link: Link, device: str | None) -> Decide:
     """Like `Detector.build`, but the decisions are information bits, of shape (k, frames)."""
     demodulate, codec = detector.build_soft(link, device), code.codec()
+    if detector.needs_whole_blocks or detector.needs_antennas:
+        demodulate = partial(_in_pieces, demodulate)
     passes, symbol_bits = link.passes if detector.takes_priors else 1, link.constellation.bits
 
     def decide(reception: Reception) -> Decision:
+        # Every piece and pass reads the same antennas, and goes on with the same generator.
+        reception = replace(reception, antennas=cache(reception.antennas), rng=cache(reception.rng))
         llrs = by_frame(demodulate(reception), link)
         frames = np.arange(llrs.shape[-1])
         state = codec.new_state(len(frames)) if passes > 1 else None
         decoded = codec.decode(llrs, symbol_bits, posteriors=passes > 1, state=state)
         bits = decoded.bits
-        for left in range(passes - 2, -1, -1):
+        for left in reversed(range(passes - 1)):
             if state is None or not len(unsolved := np.flatnonzero(~decoded.solved)):
                 break
             priors = decoded.posteriors
             if not detector.wants_posteriors:  # The decoder takes in no LLR beyond its limit.
                 priors = priors - llrs.clip(-LIMIT / SCALE, LIMIT / SCALE)
             if len(unsolved) < len(frames):
-                reception = _of_frames(reception, unsolved, len(frames))
+                vectors = np.arange(link.length)[:, None] * len(frames) + unsolved
+                reception = _part(reception, vectors.ravel())
                 frames, state, priors = frames[unsolved], state[unsolved], priors.take(unsolved, 1)
             llrs = by_frame(demodulate(reception, by_vector(priors, link)), link)
             decoded = codec.decode(llrs, symbol_bits, posteriors=left > 0, state=state)
@@ -46,9 +54,19 @@ def build_decoding(code: Ldpc, detector: Detector, link: Link, device: str | Non
     return decide
 
 
-def _of_frames(reception: Reception, chosen: NDArray[np.intp], frames: int) -> Reception:
-    """Keep the vectors of some of a reception's frames."""
-    vectors = (np.arange(reception.link.length)[:, None] * frames + chosen).ravel()
+def _in_pieces(demodulate: Demodulate, reception: Reception, priors: Llrs | None = None) -> Llrs:
+    """Give a network or a plug-in no more vectors at once than it gets without a code."""
+    count, size = reception.received.shape[-1], block_size(reception.link)
+    pieces = np.split(np.arange(count), range(size, count, size))
+    llrs = [
+        demodulate(_part(reception, piece), None if priors is None else priors.take(piece, 1))
+        for piece in pieces
+    ]
+    return np.concatenate(llrs, axis=1)
+
+
+def _part(reception: Reception, vectors: NDArray[np.intp]) -> Reception:
+    """Return a copy of some of a reception's vectors."""
 
     def keep(values: Any) -> Any:
         return values.take(vectors, -1) if isinstance(values, np.ndarray) else values[..., vectors]
@@ -60,5 +78,5 @@ def _of_frames(reception: Reception, chosen: NDArray[np.intp], frames: int) -> R
         noise_variance=keep(reception.noise_variance),
         of_channel=Shared(),
         of_received=Shared(),
-        antennas=lambda: tuple(values[vectors] for values in reception.antennas()),
+        antennas=cache(lambda: tuple(values[vectors] for values in reception.antennas())),
     )

@@ -13,6 +13,6 @@ def least_frames(link: Link, detectors: Iterable[Detector]) -> int:
     A whole SIMD group gives each frame the same instructions every time. Codewords go by whole
     blocks, since later passes close up the frames that are left.
     """
-    is_whole = link.length > 1 or link.passes > 1 or any(d.needs_whole_blocks for d in detectors)
+    is_whole = link.outer_code or any(detector.needs_whole_blocks for detector in detectors)
     # Drawing a block twice costs little, and a slow search may take a minute over one.
     return block_frames(link) if is_whole else GROUP

@@ -271,5 +271,7 @@ def block_size(link: Link) -> int:
 
 
 def block_frames(link: Link) -> int:
-    """Return the frames in one block of draws, which hold about `block_size` vectors."""
-    return GROUP * max(block_size(link) // (GROUP * link.length), 1)
+    """Return the frames in one block of draws. A coded chain has more steps, so more to hide."""
+    if not link.outer_code:
+        return block_size(link)
+    return GROUP * min(max(3 * block_size(link) // (GROUP * link.length), 1), 8)
