@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 from mimo.detection import algebra
 from mimo.detection.classical.baselines import BASELINES, parse_baseline
@@ -172,6 +172,35 @@ def test_priors_help_until_all_interference_is_gone(name):
     certain = np.where(bits, np.inf, -np.inf).astype(np.float32)
     genie = brute_force(reception, certain.clip(-1e3, 1e3).astype(float), np.max)
     np.testing.assert_allclose(llrs_of(name, reception, certain), genie, 1e-2, 1e-2)
+
+
+def test_pic_equals_one_mmse_filter_for_each_level():
+    reception, bits = receive(SQUARE, 8.0, 6)
+    priors, alphabet = priors_on(bits, 2.0), SQUARE.constellation
+    words = np.array(list(itertools.product([0, 1], repeat=SQUARE.bits)))
+    vectors = map_bits(alphabet, words.T).astype(float)
+    estimates, precision = np.empty((2, SQUARE.dimensions, 6))
+    for frame in range(6):
+        h, y = reception.channel[..., frame], reception.received[:, frame]
+        chances = softmax(words @ priors[:, frame])
+        mean = vectors @ chances
+        variance = vectors**2 @ chances - mean**2
+        for k, others in enumerate(1 - np.eye(len(mean))):
+            rest = (h * variance * others) @ h.T + reception.noise_variance[frame] * np.eye(len(y))
+            weights = np.linalg.solve(rest, h[:, k])
+            precision[k, frame] = weights @ h[:, k]
+            estimates[k, frame] = weights @ (y - h @ (mean * others)) / precision[k, frame]
+    expected = demap(alphabet, estimates, precision, priors)
+    np.testing.assert_allclose(llrs_of("pic", reception, priors), expected, 1e-3, 1e-3)
+
+
+def test_without_a_decoder_pic_gains_from_its_own_iterations():
+    reception, bits = receive(Link(8, 8, "qpsk"), 10.0)
+    lmmse, once, thrice = (
+        np.sum((llrs_of(name, reception) > 0) != bits)
+        for name in ("lmmse", "pic", "pic:iterations=3")
+    )
+    assert thrice < 0.6 * once == 0.6 * lmmse
 
 
 @pytest.mark.parametrize("link", [Link(4, 4, "16qam"), Link(8, 8, "16qam"), Link(16, 16, "qpsk")])

@@ -145,7 +145,8 @@ def _list(
                     _add(found, row, sums[row, lane], exact)
                 parent, weight_of_all = np.uint64(group * WIDTH + lane), sums[whole, lane]
                 for i in range(components, size):
-                    level = int(parents[parent, np.uint64(i)]) + count >> 1
+                    # The mask keeps the index in bounds even if costs have overflowed.
+                    level = (int(parents[parent, np.uint64(i)]) + count >> 1) & (count - 1)
                     _add(found, i * count + level, weight_of_all, exact)
         for i in range(size):
             for level in range(count):

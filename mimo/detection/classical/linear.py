@@ -5,7 +5,6 @@ numbers: on a complex channel they make no use of BPSK being real. `sic` and the
 """
 
 from dataclasses import dataclass
-from functools import cache
 
 from mimo.detection import algebra
 from mimo.detection.detector import Baseline, Decision
@@ -46,17 +45,19 @@ class ZeroForcing(Equaliser):
         return self
 
     def equalise(self, reception: Reception, logits: Array | None) -> Equalised:
-        @cache
-        def solved() -> algebra.Solution:
+        def solve() -> algebra.Solution:
             gram, matched = reception.gram(every_column=True), reception.matched(every_column=True)
             return algebra.solve(gram, reception.ridge(every_column=True), matched)
 
+        solution = None
         if reception.link.is_triangular:
             estimates = algebra.back_substitute(reception.channel, reception.received)
         else:
-            estimates = solved().values
+            estimates = (solution := solve()).values
         step, noise = reception.step, reception.noise_variance
-        return Equalised(estimates[::step], lambda: 1 / solved().variance[::step] / noise)
+        return Equalised(
+            estimates[::step], lambda: 1 / (solution or solve()).variance[::step] / noise
+        )
 
 
 @dataclass(frozen=True)
