@@ -137,6 +137,8 @@ class Receiver:
             if priors is not None:
                 known = priors[frames].reshape(-1, link.bits).T.astype(np.float32, order="C")
             llrs[frames] = self._demodulate(reception, known).T.reshape(-1, *llrs.shape[-2:])
+        if np.isnan(llrs).any():
+            raise SpecError("The LLRs are NaN. Check the scales of y, h and noise_variance.")
         return llrs
 
     def _estimates(self, arrays: list[NDArray[Any]]) -> NDArray[Any]:

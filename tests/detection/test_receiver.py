@@ -176,3 +176,10 @@ def test_a_wrong_request_for_llrs_is_refused(name, output, priors, cause):
     link = mimo.make_link()
     with pytest.raises(mimo.SpecError, match=cause):
         mimo.detector(name, link, output=output)(*link.sample(3, 5.0)[:3], priors)
+
+
+def test_llrs_that_overflow_are_one_error():
+    link = mimo.make_link(modulation="16qam")
+    y, h, variance, _, _ = link.sample(3, 5.0)
+    with pytest.raises(mimo.SpecError, match="LLRs are NaN"):
+        mimo.detector("kbest", link, output="llrs")(1e25 * y, h, variance)
