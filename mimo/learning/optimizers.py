@@ -7,14 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adam import adam
 
 from mimo.learning.gradient import as_reals, trainable
 from mimo.learning.hyperparameters import Hyperparameters
 from mimo.learning.network import Network
 from mimo.learning.own.network import OwnNetwork
 
-ADAM_STATE = ("step", "exp_avg", "exp_avg_sq")
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+ADAM |= {"amsgrad": False, "maximize": False}
 
 State = dict[str, NDArray[Any]]
 
@@ -26,51 +27,52 @@ class Optimizer(Protocol):
     def state(self) -> State:
         """Return what a checkpoint must hold, under names that begin with `moments`."""
 
-    def restore(self, state: State, step: int) -> None:
+    def restore(self, state: State) -> None:
         """Undo `state`."""
 
 
-class FlatAdam:
-    """Adam (Kingma and Ba, 2015) in one kernel: the parameters become views of one vector."""
+class Adam:
+    """Adam (Kingma and Ba, 2015) with clipping, in one kernel for all parameters of any type.
 
-    def __init__(self, network: Network, hyperparameters: Hyperparameters) -> None:
-        self._hyperparameters = hyperparameters
-        self._weights = parameters_to_vector(trainable(network)).detach()
-        vector_to_parameters(self._weights, trainable(network))
-        self._adam = torch.optim.Adam([self._weights], fused=True)
-        self.restore({"moments": np.zeros((2, len(self._weights)), np.float32)}, 0)
+    It calls torch's function, since the class imports torch's compiler, which takes seconds.
+    """
+
+    def __init__(self, parameters: list[Tensor], hyperparameters: Hyperparameters) -> None:
+        self._parameters, self._hyperparameters = parameters, hyperparameters
+        size = sum(as_reals(each).numel() for each in parameters)
+        self._change = torch.zeros(size, dtype=torch.float32, device=parameters[0].device)
+        self._changes = _split(self._change, parameters)
+        self._moments = self._change.new_zeros(2, size)
 
     def step(self, gradient: Tensor, step: int) -> None:
-        self._weights.grad = _clipped(gradient, self._hyperparameters.clip)
-        self._adam.param_groups[0]["lr"] = self._hyperparameters.rate_at(step)
-        self._adam.step()
+        gradient, (mean, square) = _clipped(gradient, self._hyperparameters.clip), self._moments
+        change, count = self._change.zero_(), gradient.new_full((), step)
+        rate = self._hyperparameters.rate_at(step)
+        adam([change], [gradient], [mean], [square], [], [count], lr=rate, fused=True, **ADAM)
+        torch._foreach_add_([as_reals(each.detach()) for each in self._parameters], self._changes)
 
     def state(self) -> State:
-        return {"moments": torch.stack(self._moments).cpu().numpy()}
+        return {"moments": self._moments.numpy(force=True).copy()}
 
-    def restore(self, state: State, step: int) -> None:
-        self._moments = [self._weights.new_tensor(each) for each in state["moments"]]
-        values = [self._weights.new_tensor(step), *self._moments]
-        self._adam.state[self._weights] = dict(zip(ADAM_STATE, values, strict=True))
+    def restore(self, state: State) -> None:
+        self._moments.copy_(torch.tensor(state["moments"]))
 
 
 class OwnOptimizer:
-    """The optimiser that a user's module makes, or else Adam with clipping, on any parameters."""
+    """The optimiser that a user's module has made."""
 
-    def __init__(self, network: OwnNetwork, hyperparameters: Hyperparameters) -> None:
-        self._network, self._hyperparameters = network, hyperparameters
-        self._parameters, rate = trainable(network), hyperparameters.learning_rate
-        own = network.own_optimizer(rate)
-        self._clip = None if own else hyperparameters.clip
-        self._optimizer = own or torch.optim.Adam(self._parameters, rate)
-        self._shares = [group["lr"] / rate for group in self._optimizer.param_groups]
+    def __init__(
+        self, network: OwnNetwork, own: torch.optim.Optimizer, hyperparameters: Hyperparameters
+    ) -> None:
+        self._network, self._optimizer, self._hyperparameters = network, own, hyperparameters
+        self._parameters = trainable(network)
+        self._shares = [group["lr"] / hyperparameters.learning_rate for group in own.param_groups]
 
     def step(self, gradient: Tensor, step: int) -> None:
-        sizes = [as_reals(each).numel() for each in self._parameters]
-        parts = _clipped(gradient, self._clip).split_with_sizes(sizes)
+        parts = _split(gradient, self._parameters)
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.grad = torch.empty_like(parameter)
-            (reals := as_reals(parameter.grad)).copy_(part.view(reals.shape))
+            as_reals(parameter.grad).copy_(part)
         for group, share in zip(self._optimizer.param_groups, self._shares, strict=True):
             group["lr"] = share * self._hyperparameters.rate_at(step)
         with self._network.running(placed=False):  # Optimisers count their steps on the host.
@@ -92,11 +94,26 @@ class OwnOptimizer:
             layout = json.dumps(plain(self._optimizer.state_dict()))
         return {**arrays, "moments": np.array(layout)}
 
-    def restore(self, state: State, step: int) -> None:
+    def restore(self, state: State) -> None:
         def revived(plain: dict[str, Any]) -> Any:
             return torch.tensor(state[plain["array"]]) if "array" in plain else dict(plain["items"])
 
         self._optimizer.load_state_dict(json.loads(state["moments"].item(), object_hook=revived))
+
+
+def optimizer_of(network: Network, hyperparameters: Hyperparameters) -> Optimizer:
+    """Return Adam, unless a user's module makes an optimiser."""
+    rate = hyperparameters.learning_rate
+    if isinstance(network, OwnNetwork) and (own := network.own_optimizer(rate)):
+        return OwnOptimizer(network, own, hyperparameters)
+    return Adam(trainable(network), hyperparameters)
+
+
+def _split(vector: Tensor, parameters: list[Tensor]) -> list[Tensor]:
+    """Return views of a vector in the shapes of the parameters, taken as real numbers."""
+    shapes = [as_reals(each).shape for each in parameters]
+    parts = vector.split_with_sizes([shape.numel() for shape in shapes])
+    return list(map(Tensor.view, parts, shapes))
 
 
 def _clipped(gradient: Tensor, clip: float | None) -> Tensor:

@@ -14,7 +14,7 @@ from mimo.kernels.devices import fitting
 from mimo.learning.gradient import GpuGradient, Gradient, as_reals, gradient, trainable
 from mimo.learning.model import Floats, Model
 from mimo.learning.network import Network
-from mimo.learning.optimizers import FlatAdam, Optimizer, OwnOptimizer
+from mimo.learning.optimizers import optimizer_of
 from mimo.learning.own.network import OwnNetwork
 from mimo.learning.randomness import own_generators, seed_generators
 from mimo.learning.spec import TrainingSpec
@@ -65,17 +65,15 @@ class Trainer:
         if not (parameters := trainable(self.network)):
             raise SpecError(f"{spec.listing.label} has no parameters to train.")
         self.device, self._size = parameters[0].device, sum(as_reals(p).numel() for p in parameters)
-        self._optimizer: Optimizer
         self._vectors: Vectors
         if isinstance(self.network, OwnNetwork):
             self._share_first_weights()
-            self._optimizer = OwnOptimizer(self.network, spec.hyperparameters)
             self._vectors = AtAntennas(spec, self.device)
         else:
-            self._optimizer = FlatAdam(self.network, spec.hyperparameters)
             self._vectors = Reduced(spec, self.device)
+        self._optimizer = optimizer_of(self.network, spec.hyperparameters)
         if resume and resume.moments:
-            self._optimizer.restore(resume.moments, self.step)
+            self._optimizer.restore(resume.moments)
 
         self._share = len(range(rank, spec.hyperparameters.batch, workers))
         self._gradient: Gradient = partial(gradient, self.network, self.network.by_layer)

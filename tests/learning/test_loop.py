@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +87,12 @@ def test_a_checkpoint_of_the_first_release_goes_on_to_the_same_end():
     assert (checkpoint.step, finished.step) == (20, 30)
     resumed = Trainer(checkpoint.spec, checkpoint).run()
     torch.testing.assert_close(resumed.weights, finished.weights, rtol=0, atol=1e-4)
+
+
+def test_training_does_not_import_torchs_compiler():
+    """That would take longer than a short training."""
+    script = (
+        "import sys, mimo; mimo.detnet_train(tx=2, rx=4, layers=2, steps=2, gpu=False); "
+        "print('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
