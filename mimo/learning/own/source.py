@@ -13,7 +13,7 @@ class Source:
 
     Attributes:
         attribute: The class's name there.
-        code_hash: Of the text of that module, and of the user's modules that it imports.
+        code_hash: Of the code of that module, and of the user's modules that it imports.
         places: The file or module as it was typed, and a file's absolute path.
         plugin: The code, once it has been found. It goes to workers, but not into a file.
     """

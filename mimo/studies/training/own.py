@@ -1,5 +1,6 @@
 """Finding a user's network: to train it, and again when its model is loaded."""
 
+import ast
 import importlib.util
 import inspect
 import sys
@@ -12,8 +13,11 @@ from mimo.detection.plugins.calling import is_network, parameters
 from mimo.errors import SpecError
 from mimo.learning.model import Model
 from mimo.learning.own.source import Source
+from mimo.own_code.modules import ModuleFile
 from mimo.stats.draws import fingerprint
 from mimo.studies.detection.plugins import NOTATION, plugin_from_text, read_modules
+
+DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef
 
 
 def text_of(network: Any) -> str:
@@ -96,10 +100,19 @@ def _code_hash(place: str) -> str:
         module, modules = read_modules(place)
     except SyntaxError:
         return ""  # No model was trained with it.
-    texts = [each.text for each in modules.files.values()]
+    files = list(modules.files.values())
     if module not in modules.files:
         installed = importlib.util.find_spec(module)
         if not (installed and installed.origin):
             raise ModuleNotFoundError(module)
-        texts.append(Path(installed.origin).read_bytes())
-    return fingerprint(*(text.replace(b"\r\n", b"\n") for text in texts))
+        files.append(ModuleFile(Path(installed.origin).read_bytes(), installed.origin))
+    return fingerprint(*(_bare(each.text) if each.is_python else each.text for each in files))
+
+
+def _bare(text: bytes) -> str:
+    """Return code in one layout, without its comments and docstrings."""
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if isinstance(node, DOCUMENTED) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.unparse(tree)

@@ -168,7 +168,9 @@ def test_the_file_holds_no_code_and_loading_says_what_became_of_it(cli, mine):
         assert "has changed" in refusal(cli("detect", "Net", *TEST))
     assert not Path("ran").exists()
 
-    mine.write_text(original)
+    restyled = original.replace('"""Logits of', '"""The logits of').replace("(h.mH @", "( h.mH@")
+    mine.write_text(f"# A remark.\n{restyled}", newline="\r\n")
+    assert mimo.train(network, **TINY).reused
     Path("elsewhere").mkdir()
     for file in "net.py", "mine.py":
         shutil.move(file, "elsewhere")
