@@ -20,7 +20,7 @@ from mimo.detection.plugins.conventions import (
     to_real_model,
 )
 from mimo.detection.plugins.soft_results import read_llrs
-from mimo.kernels.arrays import to_host
+from mimo.kernels.arrays import Array, namespace, to_host
 from mimo.link.mapping import MOST_PRIOR
 from mimo.link.spec import Link
 from mimo.stats.draws import block_rng
@@ -36,6 +36,10 @@ class Built:
     """A plug-in that is set up for one link and one device.
 
     Attributes:
+        function: The user's callable, which is an instance if they gave a class.
+        constellation: What it is offered under that name.
+        rng: The generator that it is offered.
+        is_real_model: Whether it declares the real model.
         takes_rng: Whether it asked for random numbers.
         takes_priors: Whether it asked for a decoder's LLRs.
         wants_posteriors: Whether it declares that those should not be extrinsic.
@@ -53,7 +57,7 @@ class Built:
             self._convert, self._mode = single_precision(device), partial(repeatable, device)
             place = on_device(device)
         # One generator serves for good, since a constructor may keep it. Each call seeds it anew.
-        self._rng = block_rng(0, link.key, stream="constructor")
+        self.rng = block_rng(0, link.key, stream="constructor")
 
         with self._modules.running(), place:
             function, given = unwrap(plugin.load())
@@ -67,14 +71,15 @@ class Built:
                 function = copy.deepcopy(function)
             if is_network(function):
                 function = function.to(device or "cpu").eval()
-        self._function, self._is_stacked = function, bool(declared) and link.parts == 2
+        self.function, self._is_stacked = function, bool(declared) and link.parts == 2
+        self.constellation = self._points(declared)
         self._keywords = self._extras(function, declared, device) | given
         self.takes_rng = "rng" in {*names, *parameters(function)} - given.keys()
         priors = None if "priors" in given else parameters(function).get("priors")
         self.takes_priors = priors is not None and getattr(function, "takes_priors", True)
         self._needs_priors = priors is not None and priors.default is priors.empty
         self.wants_posteriors = bool(getattr(function, "wants_posteriors", False))
-        self.gives_llrs, self._is_real_model = plugin.gives_llrs, bool(declared)
+        self.gives_llrs, self.is_real_model = plugin.gives_llrs, bool(declared)
 
         signature = parameters(function, by_name=False)
         every = [name for name in signature if name not in (*self._keywords, "priors")]
@@ -91,14 +96,41 @@ class Built:
             self._third = noise_measure(third)
         self._later = {name: noise_measure(name) for name in every[2:] if name in by_name}
 
-    def _extras(self, target: Any, real_model: bool, device: str | None) -> dict[str, Any]:
+    def _points(self, real_model: bool) -> Array:
         alphabet = self.link.constellation
         points = alphabet.points.astype(float if self.link.parts == 1 else complex)
         if real_model:
             points = np.array(alphabet.levels) / alphabet.amplitude
-        values = self._convert(points), self.link, device or "cpu", self._rng
+        return self._convert(points)
+
+    def _extras(self, target: Any, real_model: bool, device: str | None) -> dict[str, Any]:
+        values = self._points(real_model), self.link, device or "cpu", self.rng
         wanted = parameters(target)
         return {name: value for name, value in zip(OFFERED, values, strict=True) if name in wanted}
+
+    def apply(
+        self,
+        convert: Callable[[Array], Array],
+        y: Array,
+        h: Array,
+        variance: Array,
+        snr_db: Any,
+        priors: Array | None = None,
+    ) -> Any:
+        """Call the function with what it asks for, each through `convert`, and return its result.
+
+        The arguments are all arrays or all tensors. `snr_db` may be a number.
+        """
+        if priors is None and self._needs_priors:
+            shape = len(y), self.link.tx, self.link.constellation.bits
+            priors = namespace(y).zeros(shape, dtype=variance.dtype, device=y.device)
+        if self._is_stacked:
+            y, h, variance = to_real_model(y, h, variance, self.link)
+        arguments = [h, y] if self._is_h_first else [y, h]
+        arguments += [self._third(variance, snr_db)] if self._third else []
+        named = {name: convert(measure(variance, snr_db)) for name, measure in self._later.items()}
+        named |= {} if priors is None else {"priors": convert(priors)}
+        return self.function(*map(convert, arguments), **named, **self._keywords)
 
     def __call__(
         self,
@@ -118,25 +150,17 @@ class Built:
         def convert(values: NDArray[Any]) -> Any:
             return self._convert(np.ascontiguousarray(values))
 
-        if self._is_stacked:
-            y, h, variance = to_real_model(y, h, variance, self.link)
-        arguments = [h, y] if self._is_h_first else [y, h]
-        arguments += [self._third(variance, snr_db)] if self._third else []
-        named = {name: convert(measure(variance, snr_db)) for name, measure in self._later.items()}
-        if priors is not None:
-            named["priors"] = convert(priors.astype(float).clip(-MOST_PRIOR, MOST_PRIOR))
-        elif self._needs_priors:
-            named["priors"] = convert(np.zeros((count, link.tx, link.constellation.bits)))
-        self._rng.bit_generator.state = rng.bit_generator.state
+        known = None if priors is None else priors.astype(float).clip(-MOST_PRIOR, MOST_PRIOR)
+        self.rng.bit_generator.state = rng.bit_generator.state
         with self._modules.running(), self._mode():
-            result = self._function(*map(convert, arguments), **named, **self._keywords)
+            result = self.apply(convert, y, h, variance, snr_db, known)
         if isinstance(result, list):
             result = np.array([to_host(row) for row in result])
         if not (hasattr(result, "__array__") and hasattr(result, "shape")):
             raise Misfit(f"returned a {type(result).__name__}, not an array of shape (batch, tx)")
         values = np.asarray(to_host(result))
         if self.gives_llrs or values.shape[2:] not in ((), (1,)):
-            llrs = read_llrs(values, link, count, self._is_real_model, priors)
+            llrs = read_llrs(values, link, count, self.is_real_model, priors)
             if llrs is not None:
                 return llrs
             if self.gives_llrs:

@@ -11,19 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mimo.kernels.arrays import Array, namespace
 from mimo.link.spec import Link
 
-NoiseMeasure = Callable[[NDArray[Any], float], NDArray[Any]]  # From the variance and the SNR in dB.
+NoiseMeasure = Callable[[Array, Any], Array]  # From the variance and the SNR in dB.
 
 _SQUARED = r"var|pow|sq|(sigma|std|sig|σ)_?[a-z]*_?2"  # noqa: RUF001
 _DEVIATION = r"sigma|std|deviation|^sig$|(^|_)sd($|_)|rms|σ|noise_?(amp|dev|scale)"  # noqa: RUF001
 _MEASURES: dict[str, NoiseMeasure | None] = {
-    r"snr_?(in_)?db": lambda variance, snr_db: np.full_like(variance, snr_db),
-    r"snr_?(lin|ratio)": lambda variance, snr_db: np.full_like(variance, 10 ** (snr_db / 10)),
+    r"snr_?(in_)?db": lambda variance, snr_db: 0 * variance + snr_db,
+    r"snr_?(lin|ratio)": lambda variance, snr_db: 0 * variance + 10 ** (snr_db / 10),
     r"si?nr|to_?noise|e[bs]_?(over_?)?n[0o]|^rho$|_dbm?$|^inv|_inv|precision|^log_": None,
-    r"sqrt|root": lambda variance, _: np.sqrt(variance),
+    r"sqrt|root": lambda variance, _: variance**0.5,
     rf"{_SQUARED}|^n_?[0o]$": lambda variance, _: variance,
-    _DEVIATION: lambda variance, _: np.sqrt(variance),
+    _DEVIATION: lambda variance, _: variance**0.5,
 }
 
 
@@ -56,12 +57,11 @@ def names_noise(parameter: str) -> bool:
     return any(re.search(pattern, parameter.lower()) for pattern in patterns)
 
 
-def to_real_model(
-    y: NDArray[Any], h: NDArray[Any], variance: NDArray[Any], link: Link
-) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+def to_real_model(y: Array, h: Array, variance: Array, link: Link) -> tuple[Array, Array, Array]:
     """Stack real parts above imaginary ones. BPSK has no imaginary parts to find."""
-    blocks = np.block([[h.real, -h.imag], [h.imag, h.real]])[..., : link.dimensions]
-    return np.concatenate([y.real, y.imag], axis=1), blocks, variance / 2
+    join = namespace(y).concatenate
+    blocks = join([join([h.real, -h.imag], 2), join([h.imag, h.real], 2)], 1)
+    return join([y.real, y.imag], 1), blocks[..., : link.dimensions], variance / 2
 
 
 def read_estimates(result: NDArray[Any], link: Link, count: int, real_model: bool) -> NDArray[Any]:

@@ -19,12 +19,6 @@ def as_levels(symbols: Tensor, link: Link) -> Tensor:
     return kept * link.constellation.amplitude
 
 
-def stacked(y: Tensor, h: Tensor, variance: Tensor, link: Link) -> tuple[Tensor, Tensor, Tensor]:
-    """Do as `to_real_model` does for a plug-in, on the tensors' own device."""
-    blocks = torch.cat([torch.cat([h.real, -h.imag], 2), torch.cat([h.imag, h.real], 2)], 1)
-    return torch.cat([y.real, y.imag], 1), blocks[..., : link.dimensions].contiguous(), variance / 2
-
-
 def antennas_of(reception: Reception, link: Link) -> tuple[Any, ...]:
     """Return y, h, the noise variance and the SNR in dB, on the scale of `link`.
 

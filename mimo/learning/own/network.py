@@ -2,8 +2,9 @@
 
 import pickle
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,45 +20,10 @@ from mimo.detection.tensors import on_device, repeatable, single_precision
 from mimo.errors import RunError, SpecError
 from mimo.kernels.arrays import to_host
 from mimo.learning.network import Network
-from mimo.learning.own.conventions import Outputs, antennas_of, stacked
+from mimo.learning.own.conventions import Outputs, antennas_of
 from mimo.link.spec import Link
 
 TRIAL_SNR_DB = 10.0
-
-
-class _Call(Built):
-    """Calls a module as a plug-in is called, but on tensors, and with gradients."""
-
-    def __init__(self, plugin: Plugin, link: Link, device: str | None) -> None:
-        super().__init__(plugin, link, device)
-        self.module: nn.Module = self._function
-        self.rng = self._rng
-        declared = plugin.keywords.get("real_model") or getattr(self.module, "real_model", False)
-        offered = self._extras(lambda constellation: None, declared, device)
-        self.outputs = Outputs(link, offered["constellation"], bool(declared))
-        measures = [*self._later.values(), *filter(None, [self._third])]
-        # At an SNR of 20 dB and a variance of 4, each measure of the noise has a value of its own.
-        self._units = {
-            measure: _UNITS[round(float(measure(np.array(4.0), 20)))] for measure in measures
-        }
-
-    def output(self, y: Tensor, h: Tensor, variance: Tensor, snr_db: Tensor) -> Any:
-        if self._is_stacked:
-            y, h, variance = stacked(y, h, variance, self.link)
-        noise = {measure: unit(variance, snr_db) for measure, unit in self._units.items()}
-        arguments = [h, y] if self._is_h_first else [y, h]
-        arguments += [noise[self._third]] if self._third else []
-        named = {name: noise[measure] for name, measure in self._later.items()}
-        # Copies, since a module may overwrite its arguments.
-        return self.module(*map(torch.clone, arguments), **named, **self._keywords)
-
-
-_UNITS: dict[int, Callable[[Tensor, Tensor], Tensor]] = {
-    4: lambda variance, snr_db: variance.clone(),
-    2: lambda variance, snr_db: variance.sqrt(),
-    20: lambda variance, snr_db: snr_db.clone(),
-    100: lambda variance, snr_db: 10 ** (snr_db / 10),
-}
 
 
 class OwnNetwork(Network):
@@ -75,14 +41,19 @@ class OwnNetwork(Network):
         self._plugin, self._link = plugin, link
         self._device = None if device.type == "cpu" else str(device)
         with self.running("While being set up", SpecError):
-            self._call = _Call(plugin, link, self._device)
-        self.module, self.rng, self._outputs = self._call.module, self._call.rng, self._call.outputs
+            built = Built(plugin, link, self._device)
+        self.module: nn.Module = built.function
+        self.rng, self._outputs = built.rng, Outputs(link, built.constellation, built.is_real_model)
+        self._takes_rng = built.takes_rng
+        # It gets copies, since a module may overwrite its arguments.
+        copied = partial(torch.clone, memory_format=torch.contiguous_format)
+        self._output = partial(built.apply, copied)
         with self.running("On a first trial", SpecError), torch.no_grad():
             self._are_logits = {mode: self._try(mode) for mode in (False, True)}
             before = self._python_state()
             self._try(True)
         # A graph replays kernels alone, so whatever Python counts or draws would stand still.
-        is_steady = self._python_state() == before and not self._call.takes_rng
+        is_steady = self._python_state() == before and not built.takes_rng
         self.capturable = bool(getattr(self.module, "capturable", is_steady))
 
     @contextmanager
@@ -101,7 +72,7 @@ class OwnNetwork(Network):
     def by_layer(self, *inputs: Tensor) -> Any:
         """Return what the module does, given y, h, the noise variance and the SNR in dB."""
         with self.running():
-            return self._call.output(*inputs), len(inputs[0])
+            return self._output(*inputs), len(inputs[0])
 
     def decide(self, outputs: Any) -> Tensor:
         values = self._layers(outputs)
@@ -144,10 +115,10 @@ class OwnNetwork(Network):
 
         def decide(reception: Reception) -> Decision:
             inputs = [convert(np.ascontiguousarray(e)) for e in antennas_of(reception, self._link)]
-            if self._call.takes_rng:
+            if self._takes_rng:
                 self.rng.bit_generator.state = reception.rng().bit_generator.state
             with self.running("While detecting"), repeatable():
-                outputs = self._call.output(*inputs), len(inputs[0])
+                outputs = self._output(*inputs), len(inputs[0])
                 if self._layers(outputs)[-1].isnan().any():  # The argmax would hide it.
                     raise Misfit("returned NaN, which is near no symbol")
                 return Decision(require_finite(to_host(self.decide(outputs)[-1].T)))
@@ -180,7 +151,7 @@ class OwnNetwork(Network):
         inputs = drawn[..., 0], drawn[..., 1:], 10 ** (-snr_db / 10), snr_db
         self.train(training)
         tensors = (single_precision(self._device)(np.ascontiguousarray(each)) for each in inputs)
-        return self._outputs.are_logits(self._call.output(*tensors))
+        return self._outputs.are_logits(self._output(*tensors))
 
     def _python_state(self) -> bytes:
         numbers = [
