@@ -35,6 +35,14 @@ LINKS = {
     "detnet": {"link": "detnet", "tx": 6, "rx": 9},
     "detnet-fixed": {"link": "detnet-fixed", "tx": 6, "rx": 9},
 }
+SOFT_BASELINES = ["zf", "lmmse", "amp", "oamp", "ep", "kbest:k=4", "ml"]
+CODED_LINKS = {
+    "fast": {"tx": 3, "rx": 4, "modulation": "16qam"},
+    "quasi-static": {"tx": 2, "rx": 2, "fading": "quasi-static", "pilots": 4},
+    "doppler": {"tx": 2, "rx": 2, "doppler": 0.02, "rx_correlation": 0.5},
+    "tdl": {"tx": 2, "rx": 2, "channel": "tdl-a", "csi_error": 0.05},
+    "awgn": {"tx": 1, "rx": 1, "channel": "awgn", "modulation": "16qam"},
+}
 CODES = ["tarokh-4", "tarokh-8", "2100/2100", "chen-trace-4-3tx", "tarokh-8-8psk"]
 FAST = {"fading": "fast", "length": 20}
 COUNTS = ["snr_db", "ebn0_db", "frame_errors", "bit_errors", "bit_errors_squared"]
@@ -62,6 +70,14 @@ def detection(link):
     mimo.detect([*BASELINES, *zf], snr="3,12", frames=300, seed=1, gpu=False, **link)
     plugin = mimo.detect(least_squares, snr="3,12", frames=300, out=None, **link)
     return counted("detection") | {"plug-in": [row["bit_errors"] for row in plugin]}
+
+
+def coded(link):
+    """Only block errors are pinned: which bits a failed block gets wrong rests on any rounding."""
+    run = {"code": "ldpc:k=50,n=120", "snr": "2,7", "frames": 200, "seed": 1, "gpu": False}
+    mimo.detect(SOFT_BASELINES, **run, **link)
+    mimo.detect(["pic", "ep"], passes=3, **run, **link)
+    return stored("detection", ["curve_id", *COUNTS[:2]], "frame_errors")
 
 
 def trained():
@@ -106,6 +122,7 @@ def microsimulation():
 
 CASES = {
     **{f"detect {name}": lambda link=link: detection(link) for name, link in LINKS.items()},
+    **{f"coded {name}": lambda link=link: coded(link) for name, link in CODED_LINKS.items()},
     "detect model": trained,
     "model ids": model_ids,
     "count quasi-static": counting,
