@@ -17,14 +17,17 @@ from mimo.detection.detector import Decide, Decision, Demodulate, Detector
 from mimo.detection.reception import Reception, Shared
 from mimo.link.codewords import by_frame, by_vector
 from mimo.link.mapping import Llrs
-from mimo.link.sampler import block_size
+from mimo.link.sampler import block_frames, block_size
 from mimo.link.spec import Link
+
+_MOST_GRAM_ENTRIES = 2**22  # For a baseline in one call. Pieces share no products between SNRs.
 
 
 def build_decoding(code: Ldpc, detector: Detector, link: Link, device: str | None) -> Decide:
     """Like `Detector.build`, but the decisions are information bits, of shape (k, frames)."""
     demodulate, codec = detector.build_soft(link, device), code.codec()
-    if detector.needs_whole_blocks or detector.needs_antennas:
+    is_large = block_frames(link) * link.length * link.tx**2 > _MOST_GRAM_ENTRIES
+    if is_large or detector.needs_whole_blocks or detector.needs_antennas:
         demodulate = partial(_in_pieces, demodulate)
     passes, symbol_bits = link.passes if detector.takes_priors else 1, link.constellation.bits
 
@@ -55,7 +58,7 @@ def build_decoding(code: Ldpc, detector: Detector, link: Link, device: str | Non
 
 
 def _in_pieces(demodulate: Demodulate, reception: Reception, priors: Llrs | None = None) -> Llrs:
-    """Give a network or a plug-in no more vectors at once than it gets without a code."""
+    """Give a detector no more vectors at once than without a code, which bounds its memory."""
     count, size = reception.received.shape[-1], block_size(reception.link)
     pieces = np.split(np.arange(count), range(size, count, size))
     llrs = [

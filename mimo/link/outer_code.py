@@ -16,7 +16,7 @@ UNCODED = "none"
 CODE_SIZES = ("ldpc_k", "ldpc_n", "code_rate")  # The column `code` spells them out.
 CODE_SETTINGS = ("code", *CODE_SIZES, "ldpc_iterations", "passes")
 MOST_PASSES = 100
-# Of H'H or H, over one codeword. Frames are detected 32 at a time, which then takes about 1 GiB.
+# Of H, over one codeword. Frames are drawn 32 at a time, so that each copy then takes 512 MiB.
 _MOST_ENTRIES = 2**21
 
 

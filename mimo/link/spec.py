@@ -268,12 +268,12 @@ class Link:
 
     @property
     def default_snr(self) -> str:
-        first = 10 * round(self.path_loss_db / 10)
         if self.outer_code:  # Start where the streams could carry its rate if they did not fade.
             streams = min(self.tx, self.rx)
             needed = 2 ** (self.bits * self.code_rate / streams * 2 / self.parts) - 1
-            first += math.floor(10 * math.log10(needed * min(self.tx / self.array_gain, 1)))
+            first = math.floor(10 * math.log10(needed * streams / self.array_gain / self.gain))
             return f"{first}:{first + 12}" if self.fading == "fast" else f"{first}:2:{first + 24}"
+        first = 10 * round(self.path_loss_db / 10)
         return "8:13" if self.detnet else f"{first}:4:{first + 24}"
 
     @property

@@ -11,7 +11,7 @@ from scipy.stats import binomtest, fisher_exact
 from mimo.detection.chain import Chain, _receive
 from mimo.detection.classical.baselines import parse_baseline
 from mimo.link.codewords import by_frame, by_vector
-from mimo.link.sampler import block_frames
+from mimo.link.sampler import block_frames, block_size
 from mimo.link.spec import Link
 from mimo.stats.intervals import count_rates
 
@@ -86,6 +86,14 @@ def test_counts_depend_on_no_cut_and_no_other_point(flags):
     parts = [astuple(tally(link, "pic", 11.0, trials))[:-1] for trials in cuts]
     assert whole == tuple(np.sum(parts, axis=0))
     assert whole[0] > 0
+
+
+def test_a_large_link_gets_the_same_counts_in_pieces(monkeypatch):
+    link = replace(SHORT, passes=2)
+    whole = tally(link, "pic", 11.0, range(256))
+    monkeypatch.setattr("mimo.detection.decoding._MOST_GRAM_ENTRIES", 0)
+    assert block_frames(link) * link.length > block_size(link)
+    assert tally(link, "pic", 11.0, range(256)).frame_errors == whole.frame_errors > 0
 
 
 @pytest.mark.parametrize("name", ["pic", "ep"])
