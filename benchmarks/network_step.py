@@ -1,12 +1,14 @@
-"""Time a training step of OAMP-Net2 and MMNet beside the same networks in plain PyTorch.
+"""Time a training step of OAMP-Net2, MMNet and GEPNet beside the same networks in plain PyTorch.
 
-    python -m benchmarks.network_step
+    python -m benchmarks.network_step [NETWORK...]
 
 Both sides draw a batch, find the gradient and take a step of Adam, on one core and in turns. The
 plain side is the transcription of each paper that the tests use, with a full H. It runs in complex
-arithmetic and in the real-valued model, and the quicker of the two is given.
+arithmetic and in the real-valued model, and the quicker of the two is given. GEPNet has only
+the real form. Neither side searches for hard vectors, and a last column has ours when it does.
 """
 
+import sys
 import time
 
 import torch
@@ -14,7 +16,7 @@ import torch
 from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
 from mimo.link.spec import Link
-from tests.learning import plain_unfolded
+from tests.learning import plain_gepnet, plain_unfolded
 
 LINKS = Link(32, 64, "16qam"), Link(16, 32, "16qam"), Link(8, 8, "16qam")
 ROUNDS, ROUND_SECONDS = 3, 0.3
@@ -22,7 +24,8 @@ ROUNDS, ROUND_SECONDS = 3, 0.3
 
 def plain_stepper(spec, is_complex):
     link, size, network = spec.link, spec.hyperparameters.batch, spec.untrained()
-    plain, optimizer = getattr(plain_unfolded, spec.network), torch.optim.Adam(network.parameters())
+    is_gepnet, optimizer = spec.network == "gepnet", torch.optim.Adam(network.parameters())
+    plain = getattr(plain_gepnet if is_gepnet else plain_unfolded, spec.network)
     levels = torch.tensor(link.constellation.levels, dtype=torch.float32)
     points = (levels[:, None] + 1j * levels).flatten()
 
@@ -37,7 +40,10 @@ def plain_stepper(spec, is_complex):
             x, y, left, right = (torch.cat([a.real, a.imag], 1) for a in (x, y, h, 1j * h))
             estimates = plain(network, y, torch.cat([left, right], 2), noise / 2, levels)
         optimizer.zero_grad()
-        (plain_unfolded.squared_norm(estimates[-1] - x) / noise).mean().backward()
+        if is_gepnet:
+            plain_gepnet.loss(estimates, x, levels).backward()
+        else:
+            (plain_unfolded.squared_norm(estimates[-1] - x) / noise).mean().backward()
         optimizer.step()
 
     return step
@@ -58,15 +64,17 @@ def milliseconds(step):
 
 def main():
     torch.set_num_threads(1)
-    print("| Network | Link | Plain, ms | Ours, ms | Ratio |\n|---|---|--:|--:|--:|")
-    for name in "oampnet2", "mmnet":
+    print("| Network | Link | Plain, ms | Ours, ms | Ratio | With hard vectors, ms |")
+    print("|---|---|--:|--:|--:|--:|")
+    for name in sys.argv[1:] or ("oampnet2", "mmnet", "gepnet"):
         for link in LINKS:
-            spec = TrainingSpec.of(name, link)
-            steppers = plain_stepper(spec, True), plain_stepper(spec, False), our_stepper(spec)
+            spec = TrainingSpec.of(name, link, hard=0)
+            steppers = [our_stepper(spec), our_stepper(TrainingSpec.of(name, link, hard=0.75))]
+            steppers += [plain_stepper(spec, form) for form in {False, name != "gepnet"}]
             rounds = [[milliseconds(step) for step in steppers] for _ in range(ROUNDS)]
-            *plain, ours = map(min, zip(*rounds, strict=True))
-            figures = f"{min(plain):.1f} | {ours:.1f} | {min(plain) / ours:.1f}"
-            print(f"| `{name}` | {link.tx}x{link.rx} | {figures} |", flush=True)
+            ours, with_hard, *plain = map(min, zip(*rounds, strict=True))
+            figures = (f"{each:.1f}" for each in (min(plain), ours, min(plain) / ours, with_hard))
+            print(f"| `{name}` | {link.tx}x{link.rx} | {' | '.join(figures)} |", flush=True)
 
 
 if __name__ == "__main__":

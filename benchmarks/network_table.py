@@ -1,10 +1,12 @@
 """Train each built-in network with its defaults on four links, and test it beside the baselines.
 
-    python benchmarks/network_table.py
+    python benchmarks/network_table.py [LINK...]
 
-It works on one core. Times are CPU times, so other programs on the machine disturb them little.
+Links are chosen by their numbers, from 1. It works on one core.
+Times are CPU times, so other programs on the machine disturb them little.
 """
 
+import sys
 import time
 from unittest import mock
 
@@ -23,7 +25,10 @@ CASES = {
     "8x16 QPSK, correlated, 12 dB": (Link(8, 16, "qpsk", "kronecker", 0.7, 0.7), 12.0),
     "8x8 16-QAM, 20 dB": (Link(8, 8, "16qam"), 20.0),
 }
-NETWORKS, BASELINES = ("detnet-shared", "mmnet", "oampnet2"), ("lmmse", "oamp", "ep", "ml")
+NETWORKS, BASELINES = (
+    ("detnet-shared", "mmnet", "oampnet2", "gepnet"),
+    ("lmmse", "oamp", "ep", "ml"),
+)
 FRAMES = 50_000
 
 
@@ -32,7 +37,8 @@ FRAMES = 50_000
 def main():
     torch.set_num_threads(1)
     print("| Link | Detector | BER | Training, s | µs a vector |\n|---|---|--:|--:|--:|")
-    for title, (link, snr_db) in CASES.items():
+    for number in map(int, sys.argv[1:]) if sys.argv[1:] else range(1, len(CASES) + 1):
+        title, (link, snr_db) = list(CASES.items())[number - 1]
         detectors, seconds = {}, {}
         for name in NETWORKS:
             started = time.process_time()

@@ -39,20 +39,27 @@ def single_precision(device: str | None) -> Callable[[Any], torch.Tensor]:
     return convert
 
 
-def network_detector(network: Callable[..., torch.Tensor], device: str | None) -> Decide:
+def on_products(
+    network: Callable[..., torch.Tensor], device: str | None
+) -> Callable[[Reception], torch.Tensor]:
     """Adapt `network(gram, matched, noise_variance)`, which has the batch axis first.
 
     It gets transposed views, since it too is fastest with the batch axis last in memory.
     """
     convert = single_precision(device)
 
-    def decide(reception: Reception) -> Decision:
+    def call(reception: Reception) -> torch.Tensor:
         gram = reception.gram()
         with repeatable():
             turned = convert(gram).permute(2, 0, 1)
-            estimates = network(
+            return network(
                 turned, convert(reception.matched().T), convert(reception.noise_variance)
             )
-        return Decision(estimates.T)
 
-    return decide
+    return call
+
+
+def network_detector(network: Callable[..., torch.Tensor], device: str | None) -> Decide:
+    """Make a detector of such a network that returns estimates, shape (batch, K)."""
+    call = on_products(network, device)
+    return lambda reception: Decision(call(reception).T)

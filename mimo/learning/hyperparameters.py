@@ -19,6 +19,7 @@ class Hyperparameters:
         clip: The largest norm of the gradient, if there is one.
         normalizer: What each vector's squared error is divided by: that of zero forcing, or the
             noise variance, which needs no solve and has no heavy tail on small links.
+        hard: The share of each batch that is hard vectors.
     """
 
     steps: int = 1000
@@ -27,11 +28,14 @@ class Hyperparameters:
     schedule: Schedule = "cosine"
     clip: float | None = 1.0
     normalizer: Literal["zf", "noise"] = "noise"
+    hard: float = 0.0
 
     def __post_init__(self) -> None:
         for name in "steps", "batch", "learning_rate":
             if not 0 < getattr(self, name) < math.inf:
                 raise SpecError(f"{name}={getattr(self, name)} should be a positive number.")
+        if not 0 <= self.hard <= 1:
+            raise SpecError(f"hard={self.hard} should be a share, from 0 to 1.")
 
     def rate_at(self, step: int) -> float:
         """Return the learning rate of a step, counted from 0."""

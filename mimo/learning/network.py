@@ -30,6 +30,10 @@ class Network(nn.Module):
         """Return the last layer's estimate, shape (batch, K)."""
         return self.decide(self.by_layer(gram, matched, noise_variance))[-1]
 
+    def logits(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Tensor:
+        """Return the last layer's logits, shape (levels, K, batch), if it is listed as soft."""
+        raise NotImplementedError
+
     def decide(self, outputs: Tensor) -> Tensor:
         """Turn what `by_layer` returns into estimates, if it is something else, such as logits."""
         return outputs

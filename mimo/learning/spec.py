@@ -1,6 +1,5 @@
 """Which network is trained, for which link and how, as plain values. Nothing here imports torch."""
 
-import math
 from dataclasses import asdict, dataclass, fields, replace
 from pkgutil import resolve_name
 from types import SimpleNamespace
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mimo.learning.hyperparameters import Hyperparameters
 from mimo.learning.networks import NETWORKS, Listing
 from mimo.learning.own.source import Source
+from mimo.learning.snr_range import usual_snr_db
 from mimo.link.spec import Link
 from mimo.stats.draws import block_key, fingerprint
 
@@ -118,6 +118,8 @@ class TrainingSpec:
         """Describe the spec in JSON values, under the keys that ids and files have always had."""
         recipe = asdict(self.hyperparameters)
         recipe["yardstick"] = recipe.pop("normalizer")
+        if not recipe["hard"]:
+            del recipe["hard"]
         plain = {"link": self.link.to_json(), "architecture": vars(self.architecture)}
         plain |= {"recipe": recipe, "snr_db": list(self.snr_db), "seed": self.seed}
         if self.own:
@@ -139,19 +141,3 @@ def _network_of(plain: dict[str, Any]) -> str:
     """Return the network of a spec in JSON. The format's first two go without a name."""
     first = "detnet-shared" if plain["architecture"].get("tied") else "detnet-lecture"
     return str(plain.get("network", first))
-
-
-def usual_snr_db(link: Link) -> tuple[float, float]:
-    """Return a range of SNRs over which a good detector goes from many errors to few.
-
-    It is the notebook's 7 to 13 dB, moved so that the noise is as large against the distance
-    between levels as it is there. Links with few spare receive antennas fade more deeply, and
-    get up to 10 dB more at the top.
-
-    Example:
-        >>> usual_snr_db(Link(30, 60, "bpsk", detnet=True)), usual_snr_db(Link(4, 4, "16qam"))
-        ((7, 13), (14, 30))
-    """
-    shift = round(10 * math.log10(link.noise_at_0_db))
-    diversity = max(link.rx - link.tx + 1, 1)
-    return 7 + shift, 13 + shift + min(24 // diversity, 10)

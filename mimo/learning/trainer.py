@@ -8,10 +8,12 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from mimo.detection.classical.message_passing import ExpectationPropagation
 from mimo.errors import RunError, SpecError
 from mimo.kernels.allocator import keep_freed_memory
 from mimo.kernels.devices import fitting
 from mimo.learning.gradient import GpuGradient, Gradient, as_reals, gradient, trainable
+from mimo.learning.hard_vectors import draw_hard, joined
 from mimo.learning.model import Floats, Model
 from mimo.learning.network import Network
 from mimo.learning.optimizers import optimizer_of
@@ -143,7 +145,8 @@ class Trainer:
     def next_gradient(self) -> Tensor:
         """Return this step's gradient and loss over the whole batch, as `gradient` does."""
         total = torch.zeros(self._size + 1, dtype=torch.float32, device=self.device)
-        for size, inputs in self._draw(self._share, self.step, f"{self.rank} of {self.workers}"):
+        stream, hard = f"{self.rank} of {self.workers}", self.spec.hyperparameters.hard
+        for size, inputs in self._draw(self._share, self.step, stream, hard):
             total.add_(self._gradient(*inputs), alpha=size / self.spec.hyperparameters.batch)
         if self.workers > 1:
             torch.distributed.all_reduce(total)
@@ -170,11 +173,11 @@ class Trainer:
 
     def _ep_ber(self) -> float:
         """Return EP's BER on the vectors that `measure` draws."""
-        sums = [
-            self._wrong(self._vectors.by_ep(*inputs)[None].to(self.device), sent)
-            for _, (*inputs, sent, _) in self._draw(LOGGED_VECTORS, 0, "log")
-        ]
-        return float(torch.stack(sums).sum()) / LOGGED_VECTORS
+        wrong = 0.0
+        for _, drawn in self._draw(LOGGED_VECTORS, 0, "log"):
+            estimates = ExpectationPropagation().decide(self._vectors.reception(*drawn)).estimates
+            wrong += float(self._wrong(torch.as_tensor(estimates.T)[None], drawn[-2].cpu()))
+        return wrong / LOGGED_VECTORS
 
     def _wrong(self, estimates: Tensor, sent: Tensor) -> Tensor:
         """Return each layer's bit errors, over the bits in one vector."""
@@ -182,8 +185,10 @@ class Trainer:
         wrong: Tensor = link.constellation.bit_errors(estimates.mT, sent.T.contiguous())
         return wrong.sum((1, 2)) / link.bits
 
-    def _draw(self, count: int, block: int, stream: str) -> Iterator[tuple[int, list[Tensor]]]:
-        """Yield vectors in nearly equal pieces."""
+    def _draw(
+        self, count: int, block: int, stream: str, hard: float = 0.0
+    ) -> Iterator[tuple[int, list[Tensor]]]:
+        """Yield vectors in nearly equal pieces, each with this share of hard ones."""
         self._vectors.seed(self.spec.seed_of(block, stream))
         if isinstance(self.network, OwnNetwork):  # It may draw too, as dropout does.
             seed_generators(seed := self.spec.seed_of(block, f"{stream}, network"), self.device)
@@ -192,7 +197,11 @@ class Trainer:
         pieces = -(-count // self._piece)
         for piece in range(pieces):
             size = len(range(piece, count, pieces))
-            yield size, self._vectors.draw(size)
+            usual = size - round(hard * size)
+            draws = [self._vectors.draw(usual, self.spec.snr_db)] if usual else []
+            if usual < size:
+                draws = [joined([*draws, draw_hard(self._vectors, size - usual)])]
+            yield size, draws[0]
 
     def _require_finite(self, total: Tensor) -> None:
         if not total.isfinite().all():

@@ -54,6 +54,14 @@ class Symbols(Complex):
         return -((x[..., None] - constellation).abs() ** 2) * 4 if self.training else x
 
 
+class Points(Complex):
+    """Logits over the complex constellation."""
+
+    def forward(self, y, h, noise_variance, constellation):
+        x = super().forward(y, h, noise_variance) / self.turn
+        return -((x[..., None] - constellation).abs() ** 2) * 20 * self.turn.abs()
+
+
 class Stacked(nn.Module):
     """Estimates of the real model, with the layers along a first axis."""
 

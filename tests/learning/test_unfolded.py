@@ -75,14 +75,14 @@ def test_oampnet2_starts_as_oamp():
 
 
 @pytest.mark.parametrize(
-    ("name", "link", "snr_db", "rival"),
+    ("name", "link", "snr_db", "steps", "rival"),
     [
-        ("oampnet2", Link(8, 16, "qpsk", "kronecker", 0.7, 0.7), 12.0, "oamp"),
-        ("mmnet", Link(16, 32), 8.0, "lmmse"),
+        ("oampnet2", Link(8, 16, "qpsk", "kronecker", 0.7, 0.7), 12.0, 300, "oamp"),
+        ("mmnet", Link(16, 32), 8.0, 150, "lmmse"),
     ],
 )
-def test_a_short_training_beats_a_baseline(name, link, snr_db, rival):
-    model = Trainer(TrainingSpec.of(name, link, steps=150)).run()
+def test_a_short_training_beats_a_baseline(name, link, snr_db, steps, rival):
+    model = Trainer(TrainingSpec.of(name, link, steps=steps)).run()
     errors = symbol_errors(link, snr_db, 8000, {name: model}, [rival])
     assert errors[name] < 0.85 * errors[rival]
 

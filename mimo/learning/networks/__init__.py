@@ -17,6 +17,7 @@ class Listing(NamedTuple):
         settings: Its default sizes. Its architecture has these, `unknowns` and `levels`.
         architecture: What holds them. It may check them, and tell its `weight_shapes()`.
         large: Whether its matrix products gain from threads and from a GPU's tensor cores.
+        is_soft: Whether it has `logits`, and so gives LLRs.
     """
 
     module: str
@@ -25,6 +26,7 @@ class Listing(NamedTuple):
     hyperparameters: Hyperparameters = Hyperparameters()
     architecture: Callable[..., Any] = SimpleNamespace
     large: bool = False
+    is_soft: bool = False
 
 
 _DETNET = "mimo.learning.networks.detnet:DetNet"
@@ -43,11 +45,20 @@ NETWORKS = {
         "OAMP-Net2 (projected residual)",
         {"layers": 10},
         Hyperparameters(steps=300, batch=128),
+        is_soft=True,
     ),
     "mmnet": Listing(
         "mimo.learning.networks.mmnet:MmNet",
         "MMNet-iid (projected residual)",
         {"layers": 10},
         Hyperparameters(steps=1000, batch=128, learning_rate=0.05),
+        is_soft=True,
+    ),
+    "gepnet": Listing(
+        "mimo.learning.networks.gepnet:GepNet",
+        "GEPNet (our compact variant)",
+        {"layers": 10, "state": 24, "message": 8},
+        Hyperparameters(steps=1000, batch=128, learning_rate=0.01, clip=0.25, hard=0.75),
+        is_soft=True,
     ),
 }

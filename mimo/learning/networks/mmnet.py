@@ -17,7 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mimo.learning.networks.unfolded import TINY, Unfolded
+from mimo.learning.networks.unfolded import TINY, Unfolded, Unfolding
 
 FIRST_STEPS = 0.7, 2.0  # Of theta_1. Training ends with short and long steps in turn.
 
@@ -30,7 +30,7 @@ class MmNet(Unfolded):
         starts = [(FIRST_STEPS[layer % 2], 1.0) for layer in range(architecture.layers)]
         self.log_theta = nn.Parameter(torch.tensor(starts).log())
 
-    def by_layer(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Tensor:
+    def unfold(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Unfolding:
         gram, matched, noise = gram.contiguous(), matched[:, None], noise_variance[:, None, None]
         unknowns, (theta_1, theta_2) = gram.shape[1], self.log_theta.exp().T[..., None, None, None]
         power = gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + TINY  # |H|^2
@@ -44,9 +44,10 @@ class MmNet(Unfolded):
             residual = matched - x.bmm(gram)  # H'(y - Hx)
             energy = ((least_squares - x) * residual).sum(2, keepdim=True)  # |y - Hx|^2
             v2 = (energy - noise_energy).relu() / power
-            x = self.posterior_mean(x + step * residual, leak * v2 + floor)
+            z, tau2 = x + step * residual, leak * v2 + floor
+            x = self.posterior_mean(z, tau2)
             estimates.append(x)
-        return torch.stack(estimates).squeeze(2)
+        return Unfolding(estimates, z, tau2)
 
 
 def _least_squares(gram: Tensor, matched: Tensor, power: Tensor) -> Tensor:

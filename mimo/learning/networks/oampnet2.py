@@ -21,7 +21,7 @@ import torch
 from torch import Tensor, nn
 
 from mimo.detection.classical.message_passing import LEAST_ERROR
-from mimo.learning.networks.unfolded import TINY, Unfolded
+from mimo.learning.networks.unfolded import TINY, Unfolded, Unfolding
 
 
 class OampNet2(Unfolded):
@@ -35,7 +35,7 @@ class OampNet2(Unfolded):
             nn.Parameter(torch.full([architecture.layers], start)) for start in (1.0, 1.0, 1.0, 0.0)
         )
 
-    def by_layer(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Tensor:
+    def unfold(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Unfolding:
         gains, basis = torch.linalg.eigh(gram)
         gains, noise = gains[:, None], noise_variance[:, None, None]
         rounding = 8 * torch.finfo(gram.dtype).eps * gains[..., -1:] + TINY
@@ -54,4 +54,4 @@ class OampNet2(Unfolded):
             tau2 = ((1 - kept) ** 2 * v2 + kept * kept * (noise / gains)).mean(2, keepdim=True)
             x = phi * (self.posterior_mean(r, tau2) - xi * r)
             estimates.append(x)
-        return torch.stack(estimates).squeeze(2)
+        return Unfolding(estimates, r, tau2)

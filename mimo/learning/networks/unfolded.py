@@ -1,6 +1,6 @@
 """What the networks that unfold message passing have in common: the denoiser and the loss."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,14 @@ from torch import Tensor, nn
 from mimo.learning.network import Network
 
 TINY = 1e-12
+
+
+class Unfolding(NamedTuple):
+    """Each layer's estimate, and what the last layer's denoiser was given."""
+
+    estimates: list[Tensor]
+    observed: Tensor
+    variance: Tensor
 
 
 class Unfolded(Network):
@@ -20,6 +28,19 @@ class Unfolded(Network):
         super().__init__()
         levels = torch.arange(1.0 - architecture.levels, architecture.levels, 2)
         self.levels = nn.Buffer(levels.view(-1, 1, 1, 1), persistent=False)
+
+    def unfold(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Unfolding:
+        """Run the layers on the fields of a `Batch`."""
+        raise NotImplementedError
+
+    def by_layer(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Tensor:
+        return torch.stack(self.unfold(gram, matched, noise_variance).estimates).squeeze(2)
+
+    def logits(self, gram: Tensor, matched: Tensor, noise_variance: Tensor) -> Tensor:
+        """Return those of the posterior that the last denoiser averages over."""
+        _, observed, variance = self.unfold(gram, matched, noise_variance)
+        logits = (observed - self.levels).square() / (-2 * variance.clamp(min=TINY))
+        return logits.squeeze(2).mT
 
     def posterior_mean(self, observed: Tensor, variance: Tensor) -> Tensor:
         """Return E[x | x + n = observed], shape (batch, 1, K), for Gaussian n of this variance."""

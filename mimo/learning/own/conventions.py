@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mimo.detection.plugins.conventions import Misfit
 from mimo.detection.reception import Reception
+from mimo.link.mapping import Llrs, llrs_from_logits, llrs_from_symbol_logits
 from mimo.link.spec import Link
 
 
@@ -45,7 +46,7 @@ class Outputs:
     """
 
     def __init__(self, link: Link, constellation: Tensor, real_model: bool) -> None:
-        self._link, self.points = link, constellation
+        self._link, self.points, self._is_real_model = link, constellation, real_model
         self._is_split = real_model and link.dimensions > link.tx
         self._width = link.dimensions if real_model else link.tx
         self._is_complex = link.dimensions > link.tx and not real_model
@@ -86,6 +87,13 @@ class Outputs:
         if self._is_split:
             estimates = torch.stack(estimates.chunk(2, -1), -1).flatten(-2)
         return as_levels(estimates, self._link)
+
+    def llrs(self, logits: Tensor) -> Llrs:
+        """Turn one layer's logits into LLRs, laid out as in `mimo.link.mapping`."""
+        if self._is_split:
+            logits = torch.stack(logits.chunk(2, 1), 2).flatten(1, 2)
+        convert = llrs_from_logits if self._is_real_model else llrs_from_symbol_logits
+        return convert(self._link.constellation, logits.permute(2, 1, 0).float().contiguous())
 
     def symbols(self, levels: Tensor) -> Tensor:
         """Undo `levels`."""

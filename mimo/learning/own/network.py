@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mimo.detection.detector import Decide, Decision
+from mimo.detection.detector import Decide, Decision, Demodulate
 from mimo.detection.plugins.calling import Built, parameters, require_finite
 from mimo.detection.plugins.conventions import Misfit
 from mimo.detection.plugins.plugin import Plugin
@@ -108,22 +108,35 @@ class OwnNetwork(Network):
                 raise Misfit(f"returned a {type(made).__name__}, not a torch.optim.Optimizer")
         return made
 
+    @property
+    def gives_logits(self) -> bool:
+        """Whether it does in `eval()` mode."""
+        return self._are_logits[False]
+
     def detector(self) -> Decide:
         """Return its last layer as a detector."""
-        convert = single_precision(self._device)
         self.eval()
+        return lambda reception: Decision(to_host(self.decide(self._on(reception))[-1].T))
 
-        def decide(reception: Reception) -> Decision:
-            inputs = [convert(np.ascontiguousarray(e)) for e in antennas_of(reception, self._link)]
-            if self._takes_rng:
-                self.rng.bit_generator.state = reception.rng().bit_generator.state
-            with self.running("While detecting"), repeatable():
-                outputs = self._output(*inputs), len(inputs[0])
-                if self._layers(outputs)[-1].isnan().any():  # The argmax would hide it.
-                    raise Misfit("returned NaN, which is near no symbol")
-                return Decision(require_finite(to_host(self.decide(outputs)[-1].T)))
+    def demodulator(self) -> Demodulate:
+        """Return the LLRs of its last layer's logits."""
+        self.eval()
+        return lambda reception, priors=None: self._outputs.llrs(
+            self._layers(self._on(reception))[-1]
+        )
 
-        return decide
+    def _on(self, reception: Reception) -> Any:
+        """Do as `by_layer` does, for a test."""
+        convert = single_precision(self._device)
+        inputs = [convert(np.ascontiguousarray(e)) for e in antennas_of(reception, self._link)]
+        if self._takes_rng:
+            self.rng.bit_generator.state = reception.rng().bit_generator.state
+        with self.running("While detecting"), repeatable():
+            outputs = self._output(*inputs), len(inputs[0])
+            last = self._layers(outputs)[-1]
+            # A logit may be minus infinity.
+            require_finite(to_host(last.amax(-1) if self.gives_logits else last))
+        return outputs
 
     def _layers(self, outputs: Any) -> Tensor:
         output, batch = outputs

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from mimo.detection.classical.baselines import BASELINES, parse_baseline
-from mimo.detection.detector import Decide, Detector
+from mimo.detection.detector import Decide, Demodulate, Detector
 from mimo.detection.plugins.plugin import Plugin
 from mimo.errors import MissingModel, SpecError
 from mimo.learning.model import Model
+from mimo.learning.networks import NETWORKS
+from mimo.link.mapping import llrs_from_logits
 from mimo.link.spec import Link
 from mimo.stats.draws import fingerprint
 from mimo.studies.detection.plugins import NOTATION, plugin_from_object, plugin_from_text
@@ -62,6 +64,27 @@ class Trained(Detector):
         if self.model.spec.own:
             return cast(Decide, network.detector())
         return network_detector(network.frozen(), device)
+
+    def serving_soft(self, link: Link) -> "Trained":
+        model = self.serving(link.uncoded).model
+        if not (model.restored().gives_logits if model.spec.own else model.spec.listing.is_soft):
+            others = ", ".join(name for name, listing in NETWORKS.items() if listing.is_soft)
+            raise SpecError(
+                f"{model.label} gives only estimates, but LLRs are needed. Use a network that "
+                f"gives logits: {others}, or your own."
+            )
+        return self
+
+    def build_soft(self, link: Link, device: str | None) -> Demodulate:
+        from mimo.detection.tensors import on_products
+
+        network = self.model.restored(device or "cpu")
+        if self.model.spec.own:
+            return cast(Demodulate, network.demodulator())
+        logits = on_products(network.eval().logits, device)
+        return lambda reception, priors=None: llrs_from_logits(
+            link.constellation, logits(reception)
+        )
 
 
 def resolve_detectors(arguments: Sequence[Any]) -> dict[str, Detector]:

@@ -40,6 +40,7 @@ TESTED_INTERVALS, TESTED_ERRORS, MOST_TESTED_FRAMES = 6, 100, 100_000
 
 BatchSize = Annotated[int, Field(ge=1, le=10**7)]
 Rate = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +100,7 @@ def train(
     batch: BatchSize | None = None,
     learning_rate: Rate | None = None,
     schedule: Schedule | None = None,
+    hard: Share | None = None,
     snr: Snr | None = None,
     against: Many[Any] = (),
     gpu: bool | None = None,
@@ -115,10 +117,11 @@ def train(
         network: A built-in network, with settings as in detnet:layers=12, or your own
             torch module, as file.py:Class, module:Class or file.py:Class:layers=5.
         name: What `mimo detect` may call the model. Default: the network's name.
-        steps: Steps of the optimiser. This and the next three have defaults for each network.
+        steps: Steps of the optimiser. This and the next four have defaults for each network.
         batch: Fresh vectors in a step, over all workers.
         learning_rate: The optimiser's peak rate.
         schedule: How the rate changes.
+        hard: The share of each batch that is hard vectors: the hardest 1 in 32 of those drawn.
         snr: The range of training SNRs in dB, such as 7:13. The default suits the link.
         against: Then measure the model beside this detector over those SNRs, for `mimo plot`.
             Repeat the flag for more detectors.
@@ -134,7 +137,9 @@ def train(
         spec_of = partial(TrainingSpec.of, listed, **settings)
     link = resolve_link(usual, **cast(LinkFlags, options))
     grid = () if snr is None else parse_snr(snr, link.path_loss_db)
-    budget = _given(steps=steps, batch=batch, learning_rate=learning_rate, schedule=schedule)
+    budget = _given(
+        steps=steps, batch=batch, learning_rate=learning_rate, schedule=schedule, hard=hard
+    )
     snr_db = (grid[0], grid[-1]) if grid else None
     spec = spec_of(link, snr_db, seed, **budget)
     if not (rivals := as_list(against)):
@@ -165,6 +170,7 @@ def detnet_train(
     batch: BatchSize | None = None,
     learning_rate: Rate | None = None,
     schedule: Schedule | None = None,
+    hard: Share | None = None,
     snr: Snr | None = None,
     gpu: bool | None = None,
     seed: Seed = 0,
@@ -187,6 +193,7 @@ def detnet_train(
         batch: Fresh vectors in a step, over all workers. Default 256 or 5000.
         learning_rate: Adam's peak rate. Default 0.02 or 0.001.
         schedule: How the rate changes. Default cosine or constant.
+        hard: The share of each batch that is hard vectors. Default 0.
         snr: The range of training SNRs in dB, such as 7:13. The default suits the link.
         gpu: Insist on a GPU for each worker, or on none. Unasked, this machine's are tried.
         seed: The seed of the first weights and of all draws.
@@ -202,6 +209,7 @@ def detnet_train(
         batch=batch,
         learning_rate=learning_rate,
         schedule=schedule,
+        hard=hard,
         snr=snr,
         gpu=gpu,
         seed=seed,

@@ -17,7 +17,7 @@ from tests.learning.own_networks import FILE
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
 SMALL = {"tx": 8, "rx": 12, "snr": "7:13", "steps": 400, "batch": 64}
-OWN = {**SMALL, "learning_rate": 0.02}
+OWN = {**SMALL, "learning_rate": 0.02, "hard": 0.1}
 
 
 def training_workers():
