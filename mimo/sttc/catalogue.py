@@ -19,12 +19,16 @@ PROVENANCE = {
 
 @dataclass(frozen=True)
 class Entry:
-    """A named code. Unless it is `checked`, it may differ from the code that its authors print."""
+    """A named code. Unless it is `checked`, it may differ from the code that its authors print.
+
+    Its rank and least determinant are listed because they take up to a second to find.
+    """
 
     name: str
     code: Code
     provenance: str
     checked: bool
+    rank_and_determinant: tuple[int, float]
 
     @property
     def aliases(self) -> list[str]:
@@ -37,10 +41,11 @@ class Entry:
         return f"{label} is {self.code}, {self.provenance}.{''.join(aliases)}"
 
 
-def _entry(name: str, psk: str, generator: str, source: str) -> Entry:
+def _entry(name: str, psk: str, generator: str, source: str, rank: str, min_det: str) -> Entry:
     rows = tuple(tuple(map(int, row.split())) for row in generator.strip("[]").split(";"))
     checked = source not in ("recalled", "withdrawn")
-    return Entry(name, Code(rows, int(psk)), PROVENANCE[source], checked)
+    criteria = int(rank), float(min_det)
+    return Entry(name, Code(rows, int(psk)), PROVENANCE[source], checked, criteria)
 
 
 _LINES = files("mimo.sttc").joinpath("catalogue.csv").read_text(encoding="utf-8").splitlines()

@@ -55,8 +55,8 @@ class Criteria:
 
 
 @lru_cache(maxsize=1024)
-def design_criteria(code: Code) -> Criteria:
-    """Find a code's design criteria and its defects.
+def design_criteria(code: Code, known: tuple[int, float] | None = None) -> Criteria:
+    """Find a code's design criteria and its defects, given its rank and determinant if `known`.
 
     Example:
         >>> found = design_criteria(Code(((2, 0, 1, 3), (2, 2, 0, 1))))
@@ -64,7 +64,9 @@ def design_criteria(code: Code) -> Criteria:
         (2, 8.0, 6.0, 2, 8.0)
     """
     pairs = Pairs(code)
-    rank, determinant, exact = _least_rank_and_determinant(pairs.next_state, pairs.sent)
+    rank, determinant, exact = (
+        (*known, True) if known else _least_rank_and_determinant(pairs.next_state, pairs.sent)
+    )
     hamming, product = hamming_and_product(pairs.least(pairs.product_costs)[0])
     return Criteria(
         rank=rank,

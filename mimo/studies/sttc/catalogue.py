@@ -257,7 +257,8 @@ def _criteria_row(label: str, code: AnyCode) -> dict[str, Any]:
 def _criteria(code: Code) -> dict[str, Any]:
     from mimo.sttc.design.criteria import design_criteria
 
-    return asdict(design_criteria(code))
+    known = (entry.rank_and_determinant for entry in CATALOGUE.values() if entry.code == code)
+    return asdict(design_criteria(code, next(known, None)))
 
 
 def _criteria_notes(rows: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -48,6 +48,12 @@ def test_the_catalogue_matches_the_reference_table(row):
     assert found.min_trace == pytest.approx(float(row["min_trace"]), abs=5e-4)
 
 
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_the_catalogue_lists_the_rank_and_determinant_that_a_search_finds(name):
+    entry = CATALOGUE[name]
+    assert design_criteria(entry.code, entry.rank_and_determinant) == design_criteria(entry.code)
+
+
 @pytest.mark.parametrize(
     ("psk", "tx", "states", "length"), [(4, 2, 4, 3), (2, 3, 8, 6), (8, 2, 2, 2)]
 )
