@@ -59,13 +59,16 @@ def describe_link(link: Link) -> str:
     Example:
         >>> describe_link(trellis_link(2, rx_correlation=0.5, doppler=0.01, pilots=4))
         '2 rx, Rayleigh fading, rx correlation 0.5, Doppler 0.01, 4 pilots, 130 symbols a frame'
+        >>> describe_link(trellis_link(1, 1, channel="awgn"))
+        '1 rx, AWGN, 1 symbol a frame'
     """
     is_plain = link.fading == "fast" or not link.varies_in_frame
-    channel = f"{link.fading} {link.model}" if is_plain else str(link.model)
+    channel = f"{link.fading} {link.model}" if is_plain and link.model.fades else str(link.model)
+    frame = f"{link.length} symbol{'s' * (link.length > 1)} a frame"
     settings = [
         words.format(value) for name, words in _WORDS.items() if (value := getattr(link, name))
     ]
-    return ", ".join([f"{link.rx} rx", channel, *settings, f"{link.length} symbols a frame"])
+    return ", ".join([f"{link.rx} rx", channel, *settings, frame])
 
 
 def why_counted(link: Link) -> str | None:
