@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from mimo.coding.decoder import Decoded
 from mimo.coding.ldpc import Ldpc
+from mimo.coding.lengths import nearby_lengths, require_decodable
 from mimo.errors import SpecError
 from mimo.kernels.arrays import Array
 from mimo.kernels.conversion import in_kind, read_bits, read_llrs
@@ -31,7 +32,7 @@ class Coder:
         if n % size:
             raise SpecError(
                 f"n={n} bits do not fill whole symbols of {size} bits. "
-                f"Use n={n - n % size} or n={n + -n % size}."
+                f"{nearby_lengths(self.code, size)}"
             )
 
     def encode(self, bits: Array) -> Array:
@@ -49,6 +50,7 @@ class Coder:
         return self._decoded(llrs, posteriors=True)
 
     def _decoded(self, llrs: Array, posteriors: bool) -> Decoded:
+        require_decodable(self.code)
         values, codec = read_llrs("llrs", llrs), self.code.codec()
         batches = self._batches("llrs", values, "n")
         results = [codec.decode(b, self.bits_per_symbol, posteriors=posteriors) for b in batches]

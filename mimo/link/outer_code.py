@@ -1,11 +1,10 @@
 """A link's outer code: its notation, its columns, and whether its codewords fit the link."""
 
-from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from mimo.coding.ldpc import Ldpc
+from mimo.coding.lengths import nearby_lengths, require_decodable
 from mimo.errors import SpecError
 from mimo.settings import with_settings
 
@@ -72,15 +71,12 @@ def code_settings(code: Ldpc) -> dict[str, Any]:
 
 def channel_uses(code: Ldpc, link: "Link") -> int:
     """Return how many a codeword fills, or raise SpecError if it does not suit the link."""
+    require_decodable(code)
     uses, rest = divmod(code.n, link.bits)
     if rest:
-        nearby = []
-        for n in uses * link.bits, (uses + 1) * link.bits:
-            with suppress(SpecError):
-                nearby.append(f"n={replace(code, n=n).n}")
         raise SpecError(
             f"n={code.n} does not fill whole channel uses, each of which carries {link.bits} bits "
-            f"({link.tx} tx, {link.modulation}). Use {' or '.join(nearby) or 'a multiple of that'}."
+            f"({link.tx} tx, {link.modulation}). {nearby_lengths(code, link.bits)}"
         )
     if uses > (most := _MOST_ENTRIES // (link.tx * max(link.tx, link.rx))):
         raise SpecError(

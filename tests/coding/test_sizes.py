@@ -1,7 +1,9 @@
 """The choice of base graph and lifting size, and the sizes that are refused."""
 
+import numpy as np
 import pytest
 
+import mimo
 from mimo.coding.ldpc import LIFTING_SETS, Ldpc
 from mimo.errors import SpecError
 
@@ -41,3 +43,16 @@ def test_each_side_of_the_standards_thresholds(k, n, graph, z):
 def test_sizes_outside_the_standard_are_refused(sizes, message):
     with pytest.raises(SpecError, match=message):
         Ldpc(*sizes)
+
+
+@pytest.mark.parametrize(("k", "least"), [(12, 14), (100, 108), (128, 139), (192, 204)])
+def test_decoding_is_refused_exactly_where_it_fails_without_noise(k, least):
+    bits = np.random.default_rng(0).integers(0, 2, (16, k), np.uint8)
+    enough, too_short = mimo.ldpc(k, least), mimo.ldpc(k, least - 1)
+    assert np.array_equal(enough.decode(40.0 * enough.encode(bits) - 20), bits)
+    llrs = 40 * too_short.encode(bits).astype(np.float32) - 20
+    assert not np.array_equal(too_short.code.codec().decode(llrs.T, 1).bits.T, bits)
+    with pytest.raises(SpecError, match=f"at any SNR. Raise n to {least} or more"):
+        too_short.decode(llrs)
+    with pytest.raises(SpecError, match=f"Raise n to {least}"):
+        mimo.Link(1, 1, "bpsk", code=f"ldpc:k={k},n={least - 1}")

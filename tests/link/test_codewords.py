@@ -116,7 +116,7 @@ def test_eb_counts_information_bits():
     ("flags", "message"),
     [
         ({"code": "ldpc:k=40,n=100"}, "carries 8 bits .* Use n=96 or n=104"),
-        ({"code": "ldpc:k=94,n=100"}, r"Use n=104\."),
+        ({"code": "ldpc:k=94,n=102"}, r"Use n=104\."),
         ({"code": "polar:k=40"}, "Unknown outer code"),
         ({"code": "ldpc:rate=0.5"}, "no setting 'rate'"),
         ({"code": "none", "passes": 2}, "Add a --code"),
