@@ -82,7 +82,8 @@ def test_a_plug_in_is_given_the_priors_that_it_asks_for():
         mimo.detector(n, mimo.make_link(tx=2, rx=3, modulation="16qam"), output="llrs")
         for n in ("pic", "lmmse")
     ]
-    found = errors(cancel, optional, *made, "pic", "ep", "lmmse", code=CODE, passes=3, snr=7)
+    run = {"code": CODE, "passes": 3, "snr": 7, "frames": 512}
+    found = errors(cancel, optional, *made, "pic", "ep", "lmmse", **run)
     pic, ep, lmmse = found[-3:]
     assert found[:4] == pytest.approx([pic, ep, pic, lmmse], rel=0.05)
     assert 0 < pic < 0.8 * lmmse
