@@ -19,7 +19,7 @@ OURS = {
     "no fading": ("lmmse", 1),
     "kbest": ("kbest:k=64", 1),
     "pic with 3 passes": ("pic", 3),
-    "exact APP": ("ml:llr=exact", 1),
+    "exact APP": ("ml", 1),
 }
 CHANNELS = {"fast": {"fading": "fast"}, "quasi-static": {"fading": "quasi-static"}}
 

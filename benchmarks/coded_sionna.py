@@ -37,7 +37,7 @@ TARGETS = {"lmmse": 40, "ep": 15, "kbest": 15, "pic": 15}  # Times Sionna's spee
 PASSES = {"lmmse": 1, "ep": 1, "kbest": 1, "pic": 3}
 # For each n and detector, the SNRs at which our BLER is near 1e-1 and 1e-3.
 SNRS_DB = {
-    256: {"lmmse": (13.3, 16.7), "ep": (12.3, 17.2), "kbest": (12.1, 14.5), "pic": (11.8, 15.4)},
+    256: {"lmmse": (13.3, 16.7), "ep": (12.3, 15.6), "kbest": (12.1, 14.5), "pic": (11.8, 15.4)},
     2304: {"lmmse": (11.8, 12.8), "ep": (10.9, 11.9), "kbest": (10.8, 11.8), "pic": (10.4, 11.5)},
     16896: {"lmmse": (11.4, 11.75), "ep": (10.5, 10.9), "kbest": (10.5, 10.8), "pic": (9.6, 9.9)},
 }

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from mimo.detection.detector import Baseline, Decision, Demodulate, Detector
@@ -33,10 +33,11 @@ class SoftBaseline(Baseline):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The usual `llr` is left out, so that it is no part of an uncoded curve's id."""
+        """Those of the LLRs, the keyword-only ones, are in no curve's id at their defaults."""
         settings = super().settings
-        if self.llr == type(self).llr:
-            del settings["llr"]
+        for each in fields(self):
+            if each.kw_only and settings[each.name] == each.default:
+                del settings[each.name]
         return settings
 
     @property

@@ -88,6 +88,15 @@ def test_counts_depend_on_no_cut_and_no_other_point(flags):
     assert whole[0] > 0
 
 
+def test_the_margin_keeps_a_wrong_vector_of_ep_from_costing_a_block():
+    link = Link(4, 4, "16qam", fading="fast", code="ldpc:k=240,n=288")
+    limited, plain, lmmse = (
+        tally(link, name, 23.0, range(4096)).frame_errors
+        for name in ("ep", "ep:margin=1000", "lmmse")
+    )
+    assert 2 * limited < min(plain, lmmse)
+
+
 def test_a_large_link_gets_the_same_counts_in_pieces(monkeypatch):
     link = replace(SHORT, passes=2)
     whole = tally(link, "pic", 11.0, range(256))

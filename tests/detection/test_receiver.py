@@ -154,7 +154,7 @@ def test_llrs_with_priors_equal_brute_force_at_any_scale():
     weights = np.exp(priors @ words.T - distances / variance[:, None])
     expected = np.log(weights @ words / (weights @ (1 - words))) - priors
 
-    exact = mimo.detector("ml:llr=exact", link, output="llrs")
+    exact = mimo.detector("ml", link, output="llrs")
     arrays = 50 * y, 50 * h, 2500 * variance, priors.reshape(12, 2, 2)
     llrs = exact(*(each.reshape(3, 4, *each.shape[1:]) for each in arrays))
     np.testing.assert_allclose(llrs, expected.reshape(3, 4, 2, 2), atol=1e-4)

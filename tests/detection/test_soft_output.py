@@ -99,7 +99,7 @@ def test_with_one_stream_an_equaliser_is_exact(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "is_calibrated"), [("ml:llr=exact", True), ("zf", True), ("mmse-biased", False)]
+    ("name", "is_calibrated"), [("ml", True), ("zf", True), ("mmse-biased", False)]
 )
 def test_exact_llrs_are_calibrated(name, is_calibrated):
     reception, bits = receive(Link(2, 2, "16qam"), 6.0, 4000)
@@ -210,6 +210,12 @@ def test_a_short_list_still_beats_lmmse(link):
     assert listed > linear + 0.015
 
 
+def test_no_baseline_gives_better_llrs_than_plain_ml():
+    reception, bits = receive(SQUARE, 8.0, 2000)
+    rates = {name: information(llrs_of(name, reception), bits) for name in SOFT}
+    assert max(rates, key=rates.get) == "ml"
+
+
 def test_refusals():
     for name in BASELINES.keys() - SOFT:
         with pytest.raises(SpecError, match=f"'{name}' gives only hard decisions"):
@@ -224,5 +230,7 @@ def test_refusals():
 
 def test_only_an_unusual_kind_of_llr_is_a_setting():
     assert parse_baseline("kbest:llr=exact").settings == {"k": 64}
-    assert parse_baseline("ml:llr=max-log").settings == {"nodes": 1_000_000}
-    assert parse_baseline("ml:llr=exact").settings == {"llr": "exact", "nodes": 1_000_000}
+    assert parse_baseline("ml:llr=exact").settings == {"nodes": 1_000_000}
+    assert parse_baseline("ml:llr=max-log").settings == {"llr": "max-log", "nodes": 1_000_000}
+    assert parse_baseline("ep:margin=4").settings == {"iterations": 10, "damping": 0.9}
+    assert parse_baseline("ep:margin=9").settings["margin"] == 9

@@ -18,7 +18,7 @@ def parse_baseline(text: str) -> Baseline | None:
 
     Example:
         >>> parse_baseline("ep:iterations=5,damping=0.8")
-        ExpectationPropagation(llr='exact', iterations=5, damping=0.8)
+        ExpectationPropagation(llr='exact', iterations=5, damping=0.8, margin=4.0)
         >>> parse_baseline("ep:my_function") is None  # A function in the user's module `ep`.
         True
     """

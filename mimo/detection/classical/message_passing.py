@@ -1,6 +1,6 @@
 """Detectors that alternate between a Gaussian estimate and the constellation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from mimo.detection import algebra
@@ -9,6 +9,7 @@ from mimo.detection.reception import Reception
 from mimo.detection.soft import Equalised, Equaliser
 from mimo.kernels.arrays import Array, like, namespace
 from mimo.link.constellation import Constellation
+from mimo.link.mapping import Llrs
 
 LEAST_VARIANCE = 1e-6  # Of a level, as a share of a symbol's energy.
 LEAST_ERROR = 1e-9  # The floor under OAMP's estimate of its own squared error.
@@ -122,14 +123,23 @@ class ExpectationPropagation(Equaliser):
 
     Attributes:
         damping: The share of its old value that a prior keeps.
+        margin: By how much an LLR may favour a value more than that of `Pic` does. When EP settles
+            on a wrong vector it is as sure as ever, and one such vector can cost a codeword. The
+            limit is the max-log form of giving PIC's beliefs a share of exp(-margin).
     """
 
     name = "ep"
     is_regularised = takes_priors = True
-    limits: ClassVar = {"iterations": (1, 200), "damping": (0, 0.99)}
+    limits: ClassVar = {"iterations": (1, 200), "damping": (0, 0.99), "margin": (1, 1000)}
 
     iterations: int = 10
     damping: float = 0.9
+    margin: float = field(default=4.0, kw_only=True)
+
+    def demodulate(self, reception: Reception, priors: Llrs | None = None, /) -> Llrs:
+        linear = Pic(llr=self.llr).demodulate(reception, priors)
+        low, high = linear.clip(None, 0) - self.margin, linear.clip(0, None) + self.margin
+        return super().demodulate(reception, priors).clip(low, high)
 
     def equalise(self, reception: Reception, logits: Array | None) -> Equalised:
         constellation, noise = reception.link.constellation, reception.noise_variance

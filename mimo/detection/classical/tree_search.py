@@ -1,7 +1,7 @@
 """The two tree searches, K-best and maximum likelihood. They run on the CPU only."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -98,7 +98,7 @@ class MaximumLikelihood(SoftBaseline):
     A frame that a short search leaves open also gets the decision of expectation propagation. It
     is then searched again, within the radius of the better of the two.
 
-    Its LLRs come from every x, with no search. They are max-log unless `llr` is `exact`.
+    Its LLRs come from every x, with no search.
 
     Attributes:
         nodes: The most nodes to visit for one frame, since the worst case is exponential. A frame
@@ -112,7 +112,6 @@ class MaximumLikelihood(SoftBaseline):
     takes_priors = True
 
     nodes: int = 1_000_000
-    llr: str = field(default="max-log", kw_only=True)
 
     @property
     def version(self) -> str:

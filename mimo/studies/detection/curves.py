@@ -113,8 +113,8 @@ def detect(
     Rayleigh fading, unless flags or a model say otherwise.
 
     Args:
-        detectors: mf, zf, lmmse, sic, amp, ep, kbest or ml, with settings as in kbest:k=16; a
-            trained model; or your own function, as file.py:name, module:name or
+        detectors: mf, zf, lmmse, sic, pic, amp, oamp, ep, kbest or ml, with settings as in
+            kbest:k=16; a trained model; or your own function, as file.py:name, module:name or
             file.py:Net:layers=5.
         snr: SNRs in dB, such as 8:13, 0:2:24 or 5,10,20. Default: 8:13 on the DetNet links, and
             0:4:24 on others, raised by any path loss. With --code, it starts near capacity.

@@ -21,7 +21,7 @@ from mimo.studies.framework.repeats import repeating
 
 Prepared = Callable[[Sequence[float]], Detector]  # Returns the detector for counting at some SNRs.
 
-CODED_VERSION = 1  # Raise it with any change to the draws of codewords, to LLRs or to the decoder.
+CODED_VERSION = 2  # Raise it with any change to the draws of codewords, to LLRs or to the decoder.
 
 log = logging.getLogger(__name__)
 
