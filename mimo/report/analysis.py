@@ -13,7 +13,7 @@ from mimo.errors import SpecError
 from mimo.report.curves import Curve, Rate, open_results
 from mimo.report.names import tell_apart
 from mimo.report.selection import select
-from mimo.stats.required_snr import bracket
+from mimo.stats.required_snr import bracket, knee_db
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -95,9 +95,9 @@ def required_snr(table: "pd.DataFrame", target: float, rate: Rate = "ber") -> "p
 
     Returns:
         A row for each curve: `snr_db`, interpolated in the logarithm of the rate, and `snr_db_low`
-        and `snr_db_high`, where the ends of the 95% intervals cross the target. Nothing is
-        extrapolated: what the points do not show is NaN, and `note` says why. It also
-        counts a curve's bounded frames.
+        and `snr_db_high`, where the ends of the 95% intervals cross the target. The latter allows
+        for a sharp bend. Nothing is extrapolated: what the points do not show is NaN, and `note`
+        says why. It also counts a curve's bounded frames.
     """
     import pandas as pd
 
@@ -147,7 +147,10 @@ def reach(points: Sequence[Row], target: float, rate: Rate) -> Row:
         note = f"no errors at {middle.below_db:g} dB: add frames"
     # A lower end of zero says only that the crossing lies beyond the point before it.
     is_beyond = math.isnan(low.snr_db) and math.isfinite(low.below_db - low.above_db)
-    found = (middle.snr_db, low.above_db if is_beyond else low.snr_db, high.snr_db)
+    least, knee = low.above_db if is_beyond else low.snr_db, knee_db(snr_db, rates, target)
+    found = (middle.snr_db, least, high.snr_db + knee)
+    if not note and knee > high.snr_db - least:
+        note = f"it bends between {middle.above_db:g} and {middle.below_db:g} dB: add SNRs there"
     if not note and any(map(math.isnan, found)):
         note = "the interval is open: add frames or SNRs"
     if frames := np.nansum(bounded):
