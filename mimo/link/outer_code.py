@@ -1,5 +1,6 @@
 """A link's outer code: its notation, its columns, and whether its codewords fit the link."""
 
+from fractions import Fraction
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,17 @@ def code_words(text: str) -> str:
         return "uncoded"
     is_stated = code.iterations != Ldpc.iterations
     return f"LDPC k={code.k}, n={code.n}" + f", {code.iterations} decoder iterations" * is_stated
+
+
+def rate_text(rate: float) -> str:
+    """Write a code's rate as a fraction, if it is a simple one.
+
+    Example:
+        >>> rate_text(240 / 360), rate_text(100 / 108)
+        ('2/3', '0.926')
+    """
+    simple = Fraction(rate).limit_denominator(16)
+    return str(simple) if float(simple) == rate else f"{rate:.3g}"
 
 
 def code_settings(code: Ldpc) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from mimo.coding.ldpc import Ldpc
 from mimo.learning.networks import NETWORKS
 from mimo.link.names import is_fading, model_words
-from mimo.link.outer_code import CODE_SETTINGS, code_words
+from mimo.link.outer_code import CODE_SETTINGS, code_words, rate_text
 from mimo.link.spec import CHANNEL_WORDS, OPTIONAL_SETTINGS, SNR_MEANINGS
 from mimo.report.curves import LINK_TRAITS, Curve
 from mimo.report.selection import value_text
@@ -71,7 +71,7 @@ def _outer_code(link: Mapping[str, Any]) -> Iterator[str]:
     """Passes are left out: they belong to the receiver, and each curve's name states them."""
     sizes = [f"{letters(name)}={link[name]}" for name in ("ldpc_k", "ldpc_n") if link[name]]
     if not sizes and link["code_rate"]:
-        sizes = [f"rate {link['code_rate']:.3g}"]
+        sizes = [phrase("code_rate", link["code_rate"])]
     yield code_words(link["code"]) if link["code"] else " ".join(["LDPC", *sizes])
     if link["ldpc_iterations"] not in (None, Ldpc.iterations):
         yield phrase("ldpc_iterations", link["ldpc_iterations"])
@@ -113,6 +113,8 @@ def phrase(name: str, value: Any) -> str:
     """
     if name == "code":
         return code_words(value)
+    if name == "code_rate":
+        return f"rate {rate_text(value)}"
     if name in COUNTED:
         return f"{value} {COUNTED[name][value != 1]}"
     if name in MODEL_LETTERS:

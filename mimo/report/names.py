@@ -90,6 +90,8 @@ def _details(curve: Curve, traits: Collection[str]) -> Iterator[str]:
             yield from [PERFECT] * (facts["csi_error"] == facts["pilots"] == 0)
         elif name == "fading" and facts.get("doppler", 0) != 0:
             yield from [phrase("doppler", facts["doppler"])] * bool(facts["doppler"])
+        elif name == "ldpc_n" and "ldpc_k" in traits and facts["ldpc_k"]:
+            yield f"n={value}"
         elif name == "snr_db":
             yield f"{value:g} dB"
         elif name == "bits_per_use":

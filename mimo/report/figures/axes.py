@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from mimo.errors import SpecError
+from mimo.link.outer_code import rate_text
 from mimo.report.curves import Rate
 from mimo.report.descriptions import in_units
 from mimo.report.figures import printing
@@ -66,12 +67,13 @@ def frame_rate(
     axes.set_ylabel("Block error rate" if is_coded and rate == "fer" else RATE_NAMES[rate])
 
 
-def frame_needed(axes: "Axes", sweep: Sweep, axis: Axis) -> None:
+def frame_needed(axes: "Axes", sweep: Sweep, axis: Axis, is_coded: bool) -> None:
     """Fit the vertical axis to the SNRs that a target needs."""
     digits, _, power = f"{sweep.target:.3e}".partition("e")
     factor = "" if float(digits) == 1 else rf"{float(digits):g}\times"
     name = snr_name(axis, sweep.whole.traits["snr_convention"])
-    axes.set_ylabel(f"{name}\nneeded for {sweep.rate.upper()} ${factor}10^{{{int(power)}}}$")
+    rate = "BLER" if is_coded and sweep.rate == "fer" else sweep.rate.upper()
+    axes.set_ylabel(f"{name}\nneeded for {rate} ${factor}10^{{{int(power)}}}$")
     axes.margins(y=0.07)
     axes.set_ylim(axes.get_ylim())
 
@@ -106,11 +108,15 @@ def frame_setting(axes: "Axes", sweep: Sweep) -> None:
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter(_some_minor_ticks if at[-1] < 30 * at[0] else "")
         elif len(at) <= MOST_TICKS and _are_apart(axes, at):
-            axes.set_xticks(at, list(map(value_text, at.tolist())))
+            axes.set_xticks(at, [_tick_text(sweep.x, value) for value in at.tolist()])
             axes.set_xticks([], minor=True)
         axes.margins(x=0.09 if sweep.x == TIME else 0.04)
         axes.set_xlim(axes.get_xlim())
     axes.set_xlabel(printing.literal(sweep.words, 4))
+
+
+def _tick_text(setting: str, value: float) -> str:
+    return rate_text(value) if setting == "code_rate" else value_text(value)
 
 
 def _name_categories(axes: "Axes", texts: Sequence[str]) -> None:

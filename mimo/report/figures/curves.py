@@ -166,10 +166,11 @@ def _draw_panel(
         frames.frame_setting(axes, sweep)
     else:
         frames.frame_snr(axes, layout.axis, next(iter(styles)).traits["snr_convention"])
+    are_coded = all(map(is_coded, styles))
     if sweep and sweep.target:
-        frames.frame_needed(axes, sweep, layout.axis)
+        frames.frame_needed(axes, sweep, layout.axis, are_coded)
     else:
-        frames.frame_rate(axes, rate, layout.floor, bounds, all(map(is_coded, styles)))
+        frames.frame_rate(axes, rate, layout.floor, bounds, are_coded)
     if sweep and (snr_db := sweep.whole.settings.get("snr_db")) is not None:
         axes.set_ylabel(f"{axes.get_ylabel()} at an SNR of {snr_db:g} dB")
     name_points(axes, named)

@@ -192,6 +192,25 @@ def test_legends_tell_coded_from_uncoded_and_theory_stays_with_the_uncoded(folde
         mimo.plot(where=where, rate="ser", out=folder, file="ser.svg")
 
 
+def test_a_sweep_of_the_rate_has_fractions_on_its_axis():
+    for k in 40, 80:
+        mimo.detect("lmmse", code=f"ldpc:k={k},n=120", snr="-2:2:10", frames=64, backend="inline")
+    (axes,) = mimo.plot(x="code_rate", rate="fer", target=0.5, file="rates.svg").figure.axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["1/3", "2/3"]
+    assert "BLER" in axes.get_ylabel()
+
+
+def test_the_needed_snr_allows_for_a_waterfall_between_two_points():
+    run = {"tx": 1, "rx": 1, "channel": "awgn", "code": "ldpc:k=512,n=1024", "frames": 4096}
+    coarse, fine = (
+        mimo.required_snr(rows.to_pandas(), 0.2, "fer").iloc[0]
+        for snr in ("-1.25:1.5:3.25", "1:0.1:1.3")
+        for rows in [mimo.detect("lmmse", snr=snr, out=None, backend="inline", **run)]
+    )
+    assert coarse.snr_db + 0.15 < fine.snr_db_low < fine.snr_db_high < coarse.snr_db_high
+    assert (coarse.note, fine.note) == ("it bends between 0.25 and 1.75 dB: add SNRs there", "")
+
+
 def test_outage_bounds_a_coded_link_at_its_own_rate():
     rows = mimo.detect("lmmse", code=CODE, fading="quasi-static", snr="5,10", **RUN)
     plot = mimo.plot(rate="fer", theory="outage", file="outage.svg")
