@@ -15,6 +15,8 @@ from mimo.kernels.lanes import WIDTH
 from mimo.kernels.shorts import zeros
 from mimo.kernels.transposition import pick
 
+MOST_LLR = LIMIT / SCALE  # One from the channel that is greater counts as this.
+
 
 class _Order(NamedTuple):
     """Where the bits go under one interleaver.
@@ -67,7 +69,7 @@ class Codec:
         """Decode each block until it is a codeword, or the iterations are spent.
 
         Args:
-            llrs: Shape (n, blocks), in the order sent. Those beyond 20 count as 20.
+            llrs: Shape (n, blocks), in the order sent.
             bits_per_symbol: The number of rows of the interleaver.
             posteriors: Whether to return them.
             state: From `new_state`. The checks start from the messages in it and leave their last
@@ -100,7 +102,7 @@ class Codec:
         """Add the LLRs of each bit that was sent more than once, in the row of its first."""
         llrs, lap = np.ascontiguousarray(llrs, np.float32), self._lap
         if lap < self.code.n:
-            llrs = llrs.clip(-LIMIT / SCALE, LIMIT / SCALE)  # Opposite infinities have no sum.
+            llrs = llrs.clip(-MOST_LLR, MOST_LLR)  # Opposite infinities have no sum.
             for start in range(lap, self.code.n, lap):
                 again = order.rows[start : start + lap]
                 llrs[order.rows[: len(again)]] += llrs[again]

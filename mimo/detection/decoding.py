@@ -6,15 +6,13 @@ Brink 2003).
 
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mimo.coding.decoder import LIMIT, SCALE
+from mimo.coding.codec import MOST_LLR
 from mimo.coding.ldpc import Ldpc
 from mimo.detection.detector import Decide, Decision, Demodulate, Detector
-from mimo.detection.reception import Reception, Shared
+from mimo.detection.reception import Reception
 from mimo.link.codewords import by_frame, by_vector
 from mimo.link.mapping import Llrs
 from mimo.link.sampler import block_frames, block_size
@@ -44,10 +42,10 @@ def build_decoding(code: Ldpc, detector: Detector, link: Link, device: str | Non
                 break
             priors = decoded.posteriors
             if not detector.wants_posteriors:  # The decoder takes in no LLR beyond its limit.
-                priors = priors - llrs.clip(-LIMIT / SCALE, LIMIT / SCALE)
+                priors = priors - llrs.clip(-MOST_LLR, MOST_LLR)
             if len(unsolved) < len(frames):
                 vectors = np.arange(link.length)[:, None] * len(frames) + unsolved
-                reception = _part(reception, vectors.ravel())
+                reception = reception.part(vectors.ravel())
                 frames, state, priors = frames[unsolved], state[unsolved], priors.take(unsolved, 1)
             llrs = by_frame(demodulate(reception, by_vector(priors, link)), link)
             decoded = codec.decode(llrs, symbol_bits, posteriors=left > 0, state=state)
@@ -62,24 +60,7 @@ def _in_pieces(demodulate: Demodulate, reception: Reception, priors: Llrs | None
     count, size = reception.received.shape[-1], block_size(reception.link)
     pieces = np.split(np.arange(count), range(size, count, size))
     llrs = [
-        demodulate(_part(reception, piece), None if priors is None else priors.take(piece, 1))
+        demodulate(reception.part(piece), None if priors is None else priors.take(piece, 1))
         for piece in pieces
     ]
     return np.concatenate(llrs, axis=1)
-
-
-def _part(reception: Reception, vectors: NDArray[np.intp]) -> Reception:
-    """Return a copy of some of a reception's vectors."""
-
-    def keep(values: Any) -> Any:
-        return values.take(vectors, -1) if isinstance(values, np.ndarray) else values[..., vectors]
-
-    return replace(
-        reception,
-        channel=keep(reception.channel),
-        received=keep(reception.received),
-        noise_variance=keep(reception.noise_variance),
-        of_channel=Shared(),
-        of_received=Shared(),
-        antennas=cache(lambda: tuple(values[vectors] for values in reception.antennas())),
-    )

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from mimo.detection.detector import Baseline, Decide, Demodulate, Detector
 from mimo.detection.reception import Reception
 from mimo.errors import SpecError
-from mimo.kernels.arrays import Array, namespace, to_host
+from mimo.kernels.arrays import Array, to_host
+from mimo.kernels.conversion import in_kind, read_finite, read_llrs, read_variance
 from mimo.link.labels import label_bits, nearest_labels
 from mimo.link.mapping import MOST_PRIOR
 from mimo.link.sampler import block_size
@@ -59,25 +60,19 @@ class Receiver:
             Shape (..., tx), or for bits and LLRs (..., tx, bits in a symbol).
         """
         link, alphabet = self.link, self.link.constellation
-        received, channel = _numbers("y", y, link), _numbers("h", h, link)
-        variance = _numbers("noise_variance", noise_variance, link)
-        arrays = _broadcast(received, channel, variance, link)
+        received, channel = _signal("y", y, link), _signal("h", h, link)
+        arrays = _broadcast(received, channel, read_variance(noise_variance), link)
         self._check_scale(channel)
         known = None if priors is None else self._priors(priors, arrays[2].shape)[None]
         arrays = [values[None] for values in arrays]
-        result = (self._llrs(arrays, known) if self.output == "llrs" else self._estimates(arrays))[
-            0
-        ]
+        (result,) = self._llrs(arrays, known) if self.output == "llrs" else self._estimates(arrays)
         if self.output in ("symbols", "bits"):
             labels = nearest_labels(alphabet, result)
             is_bits = self.output == "bits"
             result = label_bits(alphabet, labels) if is_bits else alphabet.points[labels]
         if self.output != "bits" and received.dtype in (np.float32, np.complex64):
             result = result.astype(np.complex64 if np.iscomplexobj(result) else np.float32)
-        tensor = next((each for each in (y, h) if hasattr(each, "detach")), None)
-        if tensor is None:
-            return result
-        return namespace(tensor).as_tensor(result, device=tensor.device)
+        return in_kind(result, y, h)
 
     @property
     def takes_priors(self) -> bool:
@@ -123,11 +118,11 @@ class Receiver:
             raise SpecError('priors serve only LLRs. Make the detector with output="llrs".')
         if not self.detector.takes_priors:
             raise SpecError(f"Detector '{self.detector.kind}' takes no priors. Use pic, ep or ml.")
-        priors = _numbers("priors", given, self.link)
+        priors = read_llrs("priors", given)
         shape = *leading, self.link.tx, self.link.constellation.bits
         if priors.shape != shape:
             raise SpecError(f"priors has shape {priors.shape}, but the LLRs have shape {shape}.")
-        return priors.astype(float).clip(-MOST_PRIOR, MOST_PRIOR)
+        return priors.clip(-MOST_PRIOR, MOST_PRIOR)
 
     def _llrs(self, arrays: list[NDArray[Any]], priors: NDArray[Any] | None) -> NDArray[Any]:
         link = self.link
@@ -189,31 +184,11 @@ class Receiver:
             )
 
 
-def _numbers(name: str, given: Any, link: Link) -> NDArray[Any]:
-    """Return an argument as an array on the host, if it holds finite numbers of the right kind."""
-    if hasattr(given, "detach") and given.is_floating_point() and given.element_size() < 4:
-        given = given.float()  # NumPy has no bfloat16, which a network gives under autocast.
-    try:
-        values = np.asarray(to_host(given))
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise SpecError(f"{name} cannot be read as an array: {error}") from None
-    if values.dtype.kind not in "iufc":
-        raise SpecError(f"{name} must be an array or a tensor of numbers, not {given!r:.60}.")
-    finite, faults = np.isfinite(values), "NaN or infinity"
-    if name == "priors":  # An infinite one is a bit that is known.
-        finite, faults = ~np.isnan(values), "NaN"
-    if not finite.all():
-        place = f", first at index {tuple(np.argwhere(~finite)[0].tolist())}" * (values.ndim > 0)
-        raise SpecError(f"{name} holds {faults}{place}.")
-    if name == "noise_variance":
-        if values.imag.any() or (values.real < 0).any():
-            raise SpecError("noise_variance must be real and not negative. It is E|n|^2, not dB.")
-    elif name == "priors":
-        if values.dtype.kind == "c":
-            raise SpecError("priors must be real. They are LLRs, log P(1) / P(0).")
-    elif link.parts == 2:
+def _signal(name: str, given: Any, link: Link) -> NDArray[Any]:
+    values = read_finite(name, given)
+    if link.parts == 2:
         return values
-    elif values.imag.any():
+    if values.imag.any():
         raise SpecError(f"{name} is complex, but the link ({link}) is real.")
     return values.real
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mimo.detection import algebra
 from mimo.kernels.arrays import Array, namespace, wait_for
@@ -71,6 +73,22 @@ class Reception:
     def step(self) -> int:
         """2 for BPSK on a complex channel, where only F's even columns carry data; otherwise 1."""
         return real_shape(self.channel)[1] // self.link.dimensions
+
+    def part(self, vectors: NDArray[np.intp]) -> "Reception":
+        """Return a copy of some of its vectors."""
+
+        def keep(array: Array) -> Array:
+            return array.take(vectors, -1) if isinstance(array, np.ndarray) else array[..., vectors]
+
+        return replace(
+            self,
+            channel=keep(self.channel),
+            received=keep(self.received),
+            noise_variance=keep(self.noise_variance),
+            of_channel=Shared(),
+            of_received=Shared(),
+            antennas=cache(lambda: tuple(values[vectors] for values in self.antennas())),
+        )
 
     def packed_gram(self) -> Array:
         """Return F'F over every column, in the complex form if F is, and for any estimate."""

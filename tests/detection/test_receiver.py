@@ -169,7 +169,7 @@ def test_llrs_with_priors_equal_brute_force_at_any_scale():
         ("pic", "bits", np.zeros((3, 4, 2)), 'output="llrs"'),
         ("pic", "llrs", np.zeros((3, 8)), r"LLRs have shape \(3, 4, 2\)"),
         ("pic", "llrs", np.full((3, 4, 2), np.nan), "priors holds NaN, first at"),
-        ("pic", "llrs", np.zeros((3, 4, 2), complex), "must be real"),
+        ("pic", "llrs", np.zeros((3, 4, 2), complex), "of real numbers"),
     ],
 )
 def test_a_wrong_request_for_llrs_is_refused(name, output, priors, cause):

@@ -1,7 +1,7 @@
 """The two tree searches, K-best and maximum likelihood. They run on the CPU only."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from mimo.detection import algebra
 from mimo.detection.classical.linear import Lmmse
 from mimo.detection.classical.message_passing import ExpectationPropagation
 from mimo.detection.detector import Decision
-from mimo.detection.reception import Reception, Shared
+from mimo.detection.reception import Reception
 from mimo.detection.soft import SoftBaseline
 from mimo.errors import SpecError
 from mimo.kernels.arrays import like
@@ -163,15 +163,7 @@ def _likelier(problem: list[Doubles], one: Doubles, other: Doubles) -> Doubles:
 def _ep_decisions(reception: Reception, frames: NDArray[np.intp]) -> Doubles:
     """Return what `ep` decides in some frames, shape (frames, n)."""
     # In whole SIMD groups, a frame's rounding does not depend on which others are taken.
-    padded = np.resize(frames, -(-len(frames) // GROUP) * GROUP)
-    some = replace(
-        reception,
-        channel=reception.channel.take(padded, -1),
-        received=reception.received.take(padded, -1),
-        noise_variance=reception.noise_variance.take(padded, -1),
-        of_channel=Shared(),
-        of_received=Shared(),
-    )
+    some = reception.part(np.resize(frames, -(-len(frames) // GROUP) * GROUP))
     levels = reception.link.constellation.nearest(ExpectationPropagation().decide(some).estimates)
     return np.ascontiguousarray(levels.T[: len(frames)], np.float64)
 

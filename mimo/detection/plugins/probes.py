@@ -16,9 +16,8 @@ from mimo.link.antennas import at_antennas
 from mimo.link.sampler import Sampler
 from mimo.stats.draws import block_key, block_rng
 
-Outputs = NDArray[
-    np.float32
-]  # A row for each frame: its estimates in levels, or asinh of its LLRs.
+# A row for each frame: its estimates in levels, or asinh of its LLRs.
+Outputs = NDArray[np.float32]
 
 SYMBOLS, FEWEST_FRAMES, MOST_FRAMES = 2048, 32, 256
 # Each is a change in levels, and the share of the frames that rounding may move so far: single
@@ -78,9 +77,8 @@ class Prober:
             energy = np.sum(np.abs(h) ** 2, axis=1).mean(axis=1)
             gain = np.sqrt(energy * built.link.parts / variance) / alphabet.amplitude
             if built.gives_llrs and built.takes_priors:
-                priors = block_rng(0, built.link.key, stream="priors").normal(
-                    0, 3, self._shape(rest)
-                )
+                rng = block_rng(0, built.link.key, stream="priors")
+                priors = rng.normal(0, 3, self._shape(rest))
             noisy = self._attempt(snr_db, rest, np.maximum(gain, 1)[:, None], priors)
             both = np.concatenate([usual, noisy])
             if built.gives_llrs:  # A change of scale then shows alike in LLRs of any size.
