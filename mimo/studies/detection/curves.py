@@ -24,6 +24,7 @@ from mimo.studies.detection.preparation import (
     passes_of,
     prepared,
     require_priors,
+    training_notes,
     usual_cap,
 )
 from mimo.studies.framework.arguments import Count, Fraction, Many, RunOptions, Seed, Snr, as_list
@@ -161,6 +162,9 @@ def _present(
     columns += ["stopped"] * rule.is_sequential
     notes = link_notes(link, detectors)
     if link.outer_code:
+        falling = sorted(rows, key=lambda row: -row["snr_db"])
+        lowest = {row["curve"]: row["snr_db"] for row in falling if row["fer"] < 0.5}
+        notes += training_notes(detectors, lowest)
         notes.append(
             f"A frame is one codeword of {link.length} channel uses, so fer is the block error "
             "rate. ber counts information bits, and the time includes decoding."

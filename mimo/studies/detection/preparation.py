@@ -150,3 +150,15 @@ def link_notes(link: Link, detectors: Mapping[str, Detector]) -> list[str]:
             "AMP is derived for i.i.d. channels. On others it may diverge, to a BER of 0.5."
         )
     return notes
+
+
+def training_notes(detectors: Mapping[str, Detector], snr_db: Mapping[str, float]) -> list[str]:
+    """Name the models that decode below their training range, given each label's lowest SNR."""
+    return [
+        f"{label} was trained at {low:g} to {high:g} dB, but already decodes at {at:g} dB. "
+        "It may do better if `mimo train --snr` includes that."
+        for label, at in snr_db.items()
+        if isinstance(detector := detectors[label], Trained)
+        for low, high in [detector.model.spec.snr_db]
+        if at < low
+    ]

@@ -211,6 +211,16 @@ def test_the_needed_snr_allows_for_a_waterfall_between_two_points():
     assert (coarse.note, fine.note) == ("it bends between 0.25 and 1.75 dB: add SNRs there", "")
 
 
+def test_a_note_says_when_a_model_decodes_below_its_training_range():
+    model = mimo.train("oampnet2:layers=2", tx=2, rx=2, snr="15:20", steps=1, batch=4).model
+    low, high = (
+        str(mimo.detect({"net": model}, code=CODE, snr=snr, frames=32, backend="inline", out=None))
+        for snr in ("-5,10,12", "-5,15")
+    )
+    assert "net was trained at 15 to 20 dB, but already decodes at 10 dB" in low
+    assert "trained at" not in high
+
+
 def test_outage_bounds_a_coded_link_at_its_own_rate():
     rows = mimo.detect("lmmse", code=CODE, fading="quasi-static", snr="5,10", **RUN)
     plot = mimo.plot(rate="fer", theory="outage", file="outage.svg")
