@@ -2,7 +2,7 @@
 
     pip install -e '.[benchmark]'
     python benchmarks/coded_sionna.py [--seconds 0.6] [--lengths 2304] [--detectors ep pic]
-        [--compile]
+        [--antennas 4] [--compile]
 
 The chain draws bits, encodes and maps them, sends them over 4x4 fast Rayleigh fading as 16-QAM,
 detects, decodes and counts block errors. The rate is 1/2. Sionna has its default decoder and
@@ -32,7 +32,7 @@ from mimo.detection.classical.baselines import parse_baseline
 from mimo.link.sampler import block_frames
 from mimo.link.spec import Link
 
-ANTENNAS, SYMBOL_BITS = 4, 4
+SYMBOL_BITS = 4
 TARGETS = {"lmmse": 40, "ep": 15, "kbest": 15, "pic": 15}  # Times Sionna's speed.
 PASSES = {"lmmse": 1, "ep": 1, "kbest": 1, "pic": 3}
 # For each n and detector, the SNRs at which our BLER is near 1e-1 and 1e-3.
@@ -45,20 +45,21 @@ BATCH_BITS = 2**13, 2**15, 2**17  # The sizes of Sionna's batches that are tried
 ROUNDS = 3
 
 
-def sionna_detector(name):
+def sionna_detector(name, antennas):
     if name == "ep":
         return EPDetector("bit", SYMBOL_BITS, l=10, beta=0.9)
     if name == "kbest":
-        return KBestDetector("bit", ANTENNAS, 64, "qam", SYMBOL_BITS)
+        return KBestDetector("bit", antennas, 64, "qam", SYMBOL_BITS)
     if name == "pic":
         return MMSEPICDetector("bit", "app", 1, "qam", SYMBOL_BITS)
     return LinearDetector("lmmse", "bit", "app", "qam", SYMBOL_BITS)
 
 
-def sionna_chain(name, n, compiled):
+def sionna_chain(name, n, antennas, compiled):
     """Return a function of an SNR and a number of blocks, which counts block errors."""
-    source, mapper, detector = BinarySource(), Mapper("qam", SYMBOL_BITS), sionna_detector(name)
-    draw, send = GenerateFlatFadingChannel(ANTENNAS, ANTENNAS), ApplyFlatFadingChannel()
+    source, mapper = BinarySource(), Mapper("qam", SYMBOL_BITS)
+    detector = sionna_detector(name, antennas)
+    draw, send = GenerateFlatFadingChannel(antennas, antennas), ApplyFlatFadingChannel()
     encoder = LDPC5GEncoder(n // 2, n, SYMBOL_BITS)
     inner = LDPC5GDecoder(encoder, hard_out=False, return_infobits=False, return_state=True)
     decoder = LDPC5GDecoder(encoder)
@@ -70,10 +71,10 @@ def sionna_chain(name, n, compiled):
 
     @torch.no_grad()
     def run(snr_db, blocks):
-        noise = ANTENNAS / 10 ** (snr_db / 10)  # Each of Sionna's antennas sends unit power.
-        covariance = noise * torch.eye(ANTENNAS, dtype=torch.complex64)
+        noise = antennas / 10 ** (snr_db / 10)  # Each of Sionna's antennas sends unit power.
+        covariance = noise * torch.eye(antennas, dtype=torch.complex64)
         bits = source([blocks, n // 2])
-        x = mapper(encoder(bits)).reshape(-1, ANTENNAS)
+        x = mapper(encoder(bits)).reshape(-1, antennas)
         h = draw(len(x))
         seen, state = (send(x, h, noise), h, covariance), None
         priors = [torch.zeros(*x.shape, SYMBOL_BITS)] if name == "pic" else []
@@ -86,10 +87,10 @@ def sionna_chain(name, n, compiled):
     return run
 
 
-def our_chain(name, n):
+def our_chain(name, n, antennas):
     """Return the same kind of function, and the number of blocks to give it."""
     code = f"ldpc:k={n // 2},n={n}"
-    link = Link(ANTENNAS, ANTENNAS, "16qam", fading="fast", code=code, passes=PASSES[name])
+    link = Link(antennas, antennas, "16qam", fading="fast", code=code, passes=PASSES[name])
     chain, done = Chain(link, {name: parse_baseline(name).serving_soft(link)}), 0
 
     def run(snr_db, blocks):
@@ -116,10 +117,10 @@ def at_best_batch(run, n, snr_db, warm_each=False):
 
 
 def compare(n, name, options):
-    snrs_db, passed = SNRS_DB[n][name], True
-    sides = [our_chain(name, n), at_best_batch(sionna_chain(name, n, False), n, snrs_db[0])]
+    snrs_db, case, passed = SNRS_DB[n][name], (name, n, options.antennas), True
+    sides = [our_chain(*case), at_best_batch(sionna_chain(*case, False), n, snrs_db[0])]
     if options.compile:
-        sides.append(at_best_batch(sionna_chain(name, n, True), n, snrs_db[0], warm_each=True))
+        sides.append(at_best_batch(sionna_chain(*case, True), n, snrs_db[0], warm_each=True))
     measure(*sides[0], snrs_db[0], 0)  # Loads or compiles the kernels.
     for snr_db in snrs_db:
         rounds = [
@@ -146,6 +147,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.6, help="for each side of each row")
     parser.add_argument("--lengths", nargs="+", type=int, choices=SNRS_DB, default=list(SNRS_DB))
     parser.add_argument("--detectors", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--antennas", type=int, default=4, help="at each end; the SNRs suit 4")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile")
     options = parser.parse_args()
     torch.set_num_threads(1)
