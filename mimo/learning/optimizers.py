@@ -1,6 +1,7 @@
 """What turns a gradient, as one vector, into new weights, and keeps its state for a checkpoint."""
 
 import json
+import warnings
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,7 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adam import adam
+from torch.optim.lr_scheduler import LRScheduler
 
+from mimo.detection.plugins.calling import parameters
+from mimo.detection.plugins.conventions import Misfit
+from mimo.errors import SpecError
 from mimo.learning.gradient import as_reals, trainable
 from mimo.learning.hyperparameters import Hyperparameters
 from mimo.learning.network import Network
@@ -27,8 +32,8 @@ class Optimizer(Protocol):
     def state(self) -> State:
         """Return what a checkpoint must hold, under names that begin with `moments`."""
 
-    def restore(self, state: State) -> None:
-        """Undo `state`."""
+    def restore(self, state: State, step: int) -> None:
+        """Undo `state`, which was taken before this step."""
 
 
 class Adam:
@@ -37,11 +42,11 @@ class Adam:
     It calls torch's function, since the class imports torch's compiler, which takes seconds.
     """
 
-    def __init__(self, parameters: list[Tensor], hyperparameters: Hyperparameters) -> None:
-        self._parameters, self._hyperparameters = parameters, hyperparameters
-        size = sum(as_reals(each).numel() for each in parameters)
-        self._change = torch.zeros(size, dtype=torch.float32, device=parameters[0].device)
-        self._changes = _split(self._change, parameters)
+    def __init__(self, weights: list[Tensor], hyperparameters: Hyperparameters) -> None:
+        self._parameters, self._hyperparameters = weights, hyperparameters
+        size = sum(as_reals(each).numel() for each in weights)
+        self._change = torch.zeros(size, dtype=torch.float32, device=weights[0].device)
+        self._changes = _split(self._change, weights)
         self._moments = self._change.new_zeros(2, size)
 
     def step(self, gradient: Tensor, step: int) -> None:
@@ -54,29 +59,33 @@ class Adam:
     def state(self) -> State:
         return {"moments": self._moments.numpy(force=True).copy()}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, step: int) -> None:
         self._moments.copy_(torch.tensor(state["moments"]))
 
 
 class OwnOptimizer:
-    """The optimiser that a user's module has made."""
+    """The optimiser that a user's module makes, with its scheduler or else with our schedule."""
 
-    def __init__(
-        self, network: OwnNetwork, own: torch.optim.Optimizer, hyperparameters: Hyperparameters
-    ) -> None:
-        self._network, self._optimizer, self._hyperparameters = network, own, hyperparameters
+    def __init__(self, network: OwnNetwork, hyperparameters: Hyperparameters) -> None:
+        self._network, self._hyperparameters = network, hyperparameters
         self._parameters = trainable(network)
-        self._shares = [group["lr"] / hyperparameters.learning_rate for group in own.param_groups]
+        with network.running("While making its optimiser", SpecError, placed=False):
+            self._optimizer, self._scheduler = _made_by(network.module.optimizer, hyperparameters)
+        groups = self._optimizer.param_groups
+        self._shares = [group["lr"] / hyperparameters.learning_rate for group in groups]
 
     def step(self, gradient: Tensor, step: int) -> None:
         parts = _split(gradient, self._parameters)
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.grad = torch.empty_like(parameter)
             as_reals(parameter.grad).copy_(part)
-        for group, share in zip(self._optimizer.param_groups, self._shares, strict=True):
-            group["lr"] = share * self._hyperparameters.rate_at(step)
+        if not self._scheduler:
+            for group, share in zip(self._optimizer.param_groups, self._shares, strict=True):
+                group["lr"] = share * self._hyperparameters.rate_at(step)
         with self._network.running(placed=False):  # Optimisers count their steps on the host.
             self._optimizer.step()
+            if self._scheduler:
+                self._scheduler.step()
 
     def state(self) -> State:
         """Its tensors are arrays, and all else is JSON, so that nothing is pickled."""
@@ -94,24 +103,52 @@ class OwnOptimizer:
             layout = json.dumps(plain(self._optimizer.state_dict()))
         return {**arrays, "moments": np.array(layout)}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, step: int) -> None:
         def revived(plain: dict[str, Any]) -> Any:
             return torch.tensor(state[plain["array"]]) if "array" in plain else dict(plain["items"])
 
+        if self._scheduler:  # Its own state may hold functions, so it repeats its steps instead.
+            with self._network.running(placed=False), warnings.catch_warnings(action="ignore"):
+                for _ in range(step):
+                    self._scheduler.step()
         self._optimizer.load_state_dict(json.loads(state["moments"].item(), object_hook=revived))
 
 
 def optimizer_of(network: Network, hyperparameters: Hyperparameters) -> Optimizer:
     """Return Adam, unless a user's module makes an optimiser."""
-    rate = hyperparameters.learning_rate
-    if isinstance(network, OwnNetwork) and (own := network.own_optimizer(rate)):
-        return OwnOptimizer(network, own, hyperparameters)
+    if isinstance(network, OwnNetwork) and getattr(network.module, "optimizer", None) is not None:
+        return OwnOptimizer(network, hyperparameters)
     return Adam(trainable(network), hyperparameters)
 
 
-def _split(vector: Tensor, parameters: list[Tensor]) -> list[Tensor]:
+def _made_by(
+    member: Any, hyperparameters: Hyperparameters
+) -> tuple[torch.optim.Optimizer, LRScheduler | None]:
+    """Call a module's `optimizer`, unless its constructor has put one there already."""
+    made = member
+    if callable(member):
+        steps = {"steps": hyperparameters.steps} if "steps" in parameters(member) else {}
+        takes_rate = len(parameters(member, by_name=False)) > len(steps)
+        made = member(*[hyperparameters.learning_rate] * takes_rate, **steps)
+    match made:
+        case torch.optim.Optimizer() as optimizer, LRScheduler() as scheduler:
+            return optimizer, scheduler
+        case torch.optim.Optimizer() if all("initial_lr" not in each for each in made.param_groups):
+            return made, None
+        case torch.optim.Optimizer():
+            raise Misfit(
+                "has a scheduler that training cannot see. Let a method optimizer(self, "
+                "learning_rate) return the pair (optimizer, scheduler), and do not step either"
+            )
+    raise Misfit(
+        f"returned a {type(made).__name__}, not a torch.optim.Optimizer or the pair (optimizer, "
+        "scheduler)"
+    )
+
+
+def _split(vector: Tensor, weights: list[Tensor]) -> list[Tensor]:
     """Return views of a vector in the shapes of the parameters, taken as real numbers."""
-    shapes = [as_reals(each).shape for each in parameters]
+    shapes = [as_reals(each).shape for each in weights]
     parts = vector.split_with_sizes([shape.numel() for shape in shapes])
     return list(map(Tensor.view, parts, shapes))
 

@@ -1,10 +1,11 @@
 """The one training loop, of any network, for one process or each worker of a process group."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -75,7 +76,7 @@ class Trainer:
             self._vectors = Reduced(spec, self.device)
         self._optimizer = optimizer_of(self.network, spec.hyperparameters)
         if resume and resume.moments:
-            self._optimizer.restore(resume.moments)
+            self._optimizer.restore(resume.moments, resume.step)
 
         self._share = len(range(rank, spec.hyperparameters.batch, workers))
         self._gradient: Gradient = partial(gradient, self.network, self.network.by_layer)
@@ -165,11 +166,10 @@ class Trainer:
         for size, (*inputs, sent, normalizer) in self._draw(LOGGED_VECTORS, 0, "log"):
             outputs = self.network.by_layer(*inputs)
             losses = self.network.layer_losses(outputs, sent, normalizer)
-            sums.append(
-                torch.stack([losses * size, self._wrong(self.network.decide(outputs), sent)])
-            )
+            wrong = self._wrong(self.network.decide(outputs), sent)
+            sums.append(torch.stack([losses * size, wrong]).cpu().numpy())
         self.network.train()
-        return (torch.stack(sums).sum(0) / LOGGED_VECTORS).cpu().numpy()
+        return (np.sum(_of_one_depth(sums), axis=0) / LOGGED_VECTORS).astype(np.float32)
 
     def _ep_ber(self) -> float:
         """Return EP's BER on the vectors that `measure` draws."""
@@ -217,4 +217,14 @@ class Trainer:
         }
 
     def _model(self, weights: dict[str, Floats]) -> Model:
-        return Model(self.spec, self.step, self.seconds, weights, dict(self.history))
+        history = dict(zip(self.history, _of_one_depth(self.history.values()), strict=True))
+        return Model(self.spec, self.step, self.seconds, weights, history)
+
+
+def _of_one_depth(measured: Collection[Floats]) -> list[Floats]:
+    """Where a network stopped early, its further layers have no loss and keep its decisions."""
+    depth = max((each.shape[1] for each in measured), default=0)
+    return [
+        np.stack([np.pad(loss, ends := (0, depth - len(loss))), np.pad(ber, ends, "edge")])
+        for loss, ber in measured
+    ]

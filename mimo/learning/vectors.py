@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mimo.detection.reception import Reception
 from mimo.kernels.arrays import Array, to_host
-from mimo.learning.gradient import zero_forcing_error
+from mimo.learning.least_squares import zero_forcing_error
 from mimo.learning.spec import TrainingSpec
 from mimo.link.antennas import at_antennas
 from mimo.link.batches import Batches

@@ -18,7 +18,8 @@ from mimo.studies.framework.study import active_engine, checked, stop_if_dry_run
 from mimo.studies.microsim.cases import Evaluated, microsim_evaluate
 from mimo.studies.presentation import write_report
 from mimo.studies.sttc.curves import sttc_simulate
-from mimo.studies.training.command import TrainedModel, detnet_train
+from mimo.studies.training.command import detnet_train
+from mimo.studies.training.result import TrainedModel
 
 CODES = ("tarokh-4", "baro-4", "tarokh-8", "tarokh-16", "tarokh-32")
 CODE_FRAMES = 100_000

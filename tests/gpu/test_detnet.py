@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import mimo
-from mimo.learning.gradient import GpuGradient, gradient, zero_forcing_error
+from mimo.learning.gradient import GpuGradient, gradient
+from mimo.learning.least_squares import zero_forcing_error
 from mimo.learning.spec import TrainingSpec
 from mimo.learning.trainer import Trainer
 from mimo.link.batches import Batches

@@ -62,6 +62,16 @@ class Points(Complex):
         return -((x[..., None] - constellation).abs() ** 2) * 20 * self.turn.abs()
 
 
+class Llrs(Points):
+    """The max-log LLRs of those logits."""
+
+    def forward(self, y, h, noise_variance, constellation):
+        logits = super().forward(y, h, noise_variance, constellation)
+        bits = len(constellation).bit_length() - 1
+        by_bit = [logits.unflatten(2, (2**bit, 2, -1)).amax((2, 4)) for bit in range(bits)]
+        return torch.stack([each[..., 1] - each[..., 0] for each in by_bit], 2)
+
+
 class Stacked(nn.Module):
     """Estimates of the real model, with the layers along a first axis."""
 

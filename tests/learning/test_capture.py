@@ -9,7 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from mimo.kernels.devices import fitting
-from mimo.learning.gradient import GpuGradient, gradient, zero_forcing_error
+from mimo.learning.gradient import GpuGradient, gradient
+from mimo.learning.least_squares import zero_forcing_error
 from mimo.learning.networks.detnet import DetNet
 from mimo.learning.networks.detnet_architecture import Architecture
 from mimo.learning.spec import TrainingSpec

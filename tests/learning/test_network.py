@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from mimo.errors import SpecError
-from mimo.learning.gradient import gradient, zero_forcing_error
+from mimo.learning.gradient import gradient
+from mimo.learning.least_squares import zero_forcing_error
 from mimo.learning.networks.detnet import DetNet
 from mimo.learning.networks.detnet_architecture import Architecture
 from mimo.learning.spec import TrainingSpec

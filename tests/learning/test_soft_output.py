@@ -12,7 +12,8 @@ QUICK = {"link": LINK, "steps": 30, "batch": 32}
 
 @pytest.mark.parametrize(
     "network",
-    ["gepnet:layers=2", "oampnet2:layers=2", "mmnet:layers=4", f"{FILE}:Logits", f"{FILE}:Points"],
+    ["gepnet:layers=2", "oampnet2:layers=2", "mmnet:layers=4"]
+    + [f"{FILE}:{name}" for name in ("Logits", "Points", "Llrs")],
 )
 def test_llrs_tell_the_bits_and_their_doubt(network):
     trained, sample = mimo.train(network, **QUICK, learning_rate=0.05), LINK.sample(1000, 6.0)

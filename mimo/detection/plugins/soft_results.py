@@ -42,8 +42,7 @@ def read_llrs(
     values = result.astype(float).clip(-CERTAIN, CERTAIN)
     if not are_logits:
         return values.astype(np.float32)
-    if values.min() >= 0 and np.allclose(values.sum(-1), 1, atol=1e-2):
-        raise Misfit("returned the probabilities of symbols. Return their logarithms")
+    refuse_probabilities(values)
     logits = (values - values.max(-1, keepdims=True)).T
     known = None if priors is None else priors.reshape(count, -1).T
     if real_model:  # All real parts come first.
@@ -52,6 +51,12 @@ def read_llrs(
     else:
         llrs = llrs_from_symbol_logits(alphabet, logits, known)
     return llrs.T.reshape(count, link.tx, alphabet.bits)
+
+
+def refuse_probabilities(logits: NDArray[Any]) -> None:
+    """Refuse what should be logits, if it is a softmax along the last axis."""
+    if logits.min() >= 0 and np.allclose(logits.sum(-1), 1, atol=1e-2):
+        raise Misfit("returned the probabilities of symbols. Return their logarithms")
 
 
 def are_bpsk_llrs(trials: Sequence[Trial], link: Link, is_expected: bool) -> bool:

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mimo.learning.least_squares import cholesky_solve
 from mimo.learning.networks.unfolded import TINY, Unfolded, Unfolding
 
 FIRST_STEPS = 0.7, 2.0  # Of theta_1. Training ends with short and long steps in turn.
@@ -54,7 +55,4 @@ def _least_squares(gram: Tensor, matched: Tensor, power: Tensor) -> Tensor:
     """Solve H'H x = H'y, with a ridge that outweighs the rounding of a singular H'H."""
     loaded = gram.clone()
     loaded.diagonal(dim1=1, dim2=2).add_(2 * torch.finfo(gram.dtype).eps * power[:, 0])
-    lower = torch.linalg.cholesky_ex(loaded).L  # Unlike cholesky, it does not wait for a GPU.
-    half = torch.linalg.solve_triangular(lower, matched.mT, upper=False)
-    solution: Tensor = torch.linalg.solve_triangular(lower.mT, half, upper=True)
-    return solution.mT
+    return cholesky_solve(loaded, matched.mT).mT

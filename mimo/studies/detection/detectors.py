@@ -67,7 +67,7 @@ class Trained(Detector):
 
     def serving_soft(self, link: Link) -> "Trained":
         model = self.serving(link.uncoded).model
-        if not (model.restored().gives_logits if model.spec.own else model.spec.listing.is_soft):
+        if not (model.restored().is_soft if model.spec.own else model.spec.listing.is_soft):
             others = ", ".join(name for name, listing in NETWORKS.items() if listing.is_soft)
             raise SpecError(
                 f"{model.label} gives only estimates, but LLRs are needed. Use a network that "

@@ -36,8 +36,8 @@ def mine():
     return Path(shutil.copy(own_networks.FILE, "mine.py"))
 
 
-def write(body):
-    Path("net.py").write_text(f"import torch\nfrom mine import *\nclass Net(Complex):\n{body}\n")
+def write(body, base="Complex"):
+    Path("net.py").write_text(f"import torch\nfrom mine import *\nclass Net({base}):\n{body}\n")
     return "net.py:Net"
 
 
@@ -120,6 +120,99 @@ def test_the_model_decides_a_users_own_arrays(link):
     torch.testing.assert_close(found, model.network()(y, h, variance).detach())
 
 
+@pytest.mark.parametrize("modulation", ["bpsk", "64qam"])
+def test_llrs_are_trained_on_the_bits_sent(cli, modulation):
+    link = mimo.Link(2, 8, modulation)
+    options = {"link": link, "steps": 2, "batch": 8, "snr": 0 if modulation == "bpsk" else 15}
+    if modulation == "bpsk":
+        assert "gives_llrs" in refusal(cli("train", "mine.py:Llrs", "--modulation=bpsk"))
+    trained = mimo.train(write("    gives_llrs = True", "Llrs"), **options)
+    model, sample = mimo.load_model(trained.model), link.sample(4000, options["snr"])
+    y, h, variance = (torch.tensor(each).to(torch.complex64) for each in sample[:3])
+    points = torch.tensor(link.constellation.points).to(torch.complex64)
+    with torch.no_grad():
+        llrs = model.network()(y, h, variance.real, points)
+    entropy = torch.nn.BCEWithLogitsLoss()(llrs, torch.tensor(sample.bits).float())
+
+    found = mimo.detector(trained, output="llrs")(*sample[:3])
+    np.testing.assert_allclose(found, llrs, atol=1e-3, rtol=1e-3)
+    np.testing.assert_equal(mimo.detector(trained, output="bits")(*sample[:3]), found > 0)
+    assert trained.ber == pytest.approx(np.mean((found > 0) != sample.bits), rel=0.4)
+    assert model.history[2][0, 0] == pytest.approx(entropy.item(), rel=0.4)
+
+    own = "    def loss(s, output, bits): return torch.nn.BCEWithLogitsLoss()(output, bits)"
+    again = mimo.train(write(f"    gives_llrs = True\n{own}", "Llrs"), **options)
+    np.testing.assert_allclose(mimo.load_model(again.model).history[2], model.history[2], 1e-4)
+
+
+SLOPE = "    def loss(self, output, sent):\n        return -self.turn.real\n"
+
+
+def test_its_own_scheduler_sets_the_rate_and_is_resumed(interrupt):
+    network = write(
+        f"{SLOPE}    def optimizer(self, learning_rate, steps):\n"
+        "        sgd = torch.optim.SGD([self.turn], learning_rate)\n"
+        "        return sgd, torch.optim.lr_scheduler.LambdaLR(sgd, lambda t: (t + 1) / steps)"
+    )
+    interrupt(2, network, **TINY, learning_rate=0.1)
+    trained = mimo.train(network, **TINY, learning_rate=0.1)
+    assert mimo.load_model(trained.model).network().turn.real.item() == pytest.approx(0.25)
+
+
+def test_an_optimiser_that_the_constructor_made_is_used():
+    network = write(
+        f"{SLOPE}    def __init__(self):\n        super().__init__()\n"
+        "        self.optimizer = torch.optim.SGD([self.turn], 0.5)"
+    )
+    trained = mimo.train(network, **TINY, schedule="constant")
+    assert mimo.load_model(trained.model).network().turn.real.item() == pytest.approx(2)
+
+
+def test_a_network_may_choose_its_depth():
+    network = write(
+        "    def forward(self, y, h, v):\n"
+        "        return [super().forward(y, h, v)] * (3 if self.turn == 0.5j else 2)"
+    )
+    trained = mimo.train(network, **TINY)
+    loss, ber = mimo.load_model(trained.model).history[4]
+    assert (loss > 0).tolist() == [True, True, False]
+    assert ber.tolist() == [trained.ber] * 3
+
+
+def test_its_loss_gets_only_the_form_that_it_has_in_training():
+    loss = "    def loss(s, output, labels): return torch.nn.CrossEntropyLoss()(output.mT, labels)"
+    own = mimo.train(write(loss, "Symbols"), **TINY)
+    usual = mimo.train("mine.py:Symbols", **TINY)
+    np.testing.assert_allclose(*(mimo.load_model(t.model).history[4] for t in (own, usual)), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("modulation", "result", "named"),
+    [
+        ("16qam", "x", None),
+        ("16qam", "x.conj()", "conjugates"),
+        ("16qam", "x * 10**0.5", "levels 1, 3"),
+        ("16qam", "x if self.training else x * torch.nan", "NaN"),
+        ("qpsk", "-9 * torch.view_as_real(x)", None),
+        ("qpsk", "9 * torch.view_as_real(x)", "opposite sign"),
+        ("bpsk", "-9 * x.real", "gives_llrs"),
+    ],
+)
+def test_a_model_that_follows_another_convention_is_told_so(caplog, modulation, result, named):
+    network = write(
+        "    def forward(self, y, h, v):\n"
+        "        x = torch.linalg.solve(h.mH @ h, h.mH @ y[..., None])[..., 0] + 0 * self.turn\n"
+        f"        return {result}"
+    )
+    mimo.train(network, **TINY | {"modulation": modulation})
+    assert ("may mislead" in caplog.text) == bool(named)
+    assert (named or "") in caplog.text
+
+
+def test_buffers_are_not_counted_as_parameters():
+    assert mimo.train("mine.py:Restless", **TINY).parameters == 2 * 2 + 2 * 16
+
+
 def test_it_is_compared_plotted_and_reported(cli):
     flags = ["--steps=2", "--snr=0:2", "--against=zf", "--against=ep:iterations=2", "--json"]
     result = json.loads(cli("train", "mine.py:Complex", *flags, "--backend=inline").stdout)
@@ -186,6 +279,14 @@ def test_the_file_holds_no_code_and_loading_says_what_became_of_it(cli, mine):
         ("def forward(s, y, h, v): return torch.cat([h.real, h.imag], 2)[:, 0]", "real_model"),
         ("def forward(s, y, h, v): return h[:, 0].real", "should be complex"),
         ("def forward(s, y, h, v): return {'x': y}", "returned a dict"),
+        ("def forward(s, y, h, v): return h[:, 0], h[:, 0].abs()", "returned a tuple"),
+        ("def forward(s, y, h, v): return torch.ones(3, 2, 4).softmax(2)", "probabilities"),
+        ("def get_extra_state(s): return {}", "'_extra_state' in its state_dict"),
+        (
+            "def optimizer(s): return torch.optim.lr_scheduler.StepLR("
+            "torch.optim.SGD([s.turn]), 2).optimizer",
+            "scheduler that training cannot see",
+        ),
         ("def forward(s, y, h, v): return h[:, 0]", "none of its parameters"),
         ("def forward(s, y, h, v): return s.turn * h[:, 0] / 0", "not finite"),
         ("def forward(s, y, h, v): return (s.turn * h[:, 0]).exp().add_(1)", "inplace"),
