@@ -83,7 +83,8 @@ class TrainingSpec:
     @property
     def listing(self) -> Listing:
         if self.own:
-            return Listing("", str(self.own), {}, OWN_HYPERPARAMETERS)
+            settings = ",".join(f"{key}={value}" for key, value in vars(self.architecture).items())
+            return Listing("", f"{self.own}:{settings}".removesuffix(":"), {}, OWN_HYPERPARAMETERS)
         return NETWORKS[self.network]
 
     @property

@@ -117,9 +117,9 @@ class ExpectationPropagation(Equaliser):
     the cavity distribution, whose mean t is the unbiased LMMSE estimate under these priors, and the
     mean m and variance v of the true level given t. It then moves each prior towards the one that
     would give m and v, unless that one's precision is negative. As in Sionna, the priors start with
-    the sample variance of the levels, which is a little wider than their energy and makes a few
-    percent fewer errors. A decoder's priors set that start, and weight the levels in m and v
-    (Santos et al. 2018). The LLRs come from the last cavity distribution.
+    the sample variance of the levels, which is wider than their energy and makes fewer errors.
+    A decoder's priors set that start, and weight the levels in m and v (Santos et al. 2018). The
+    LLRs come from the last cavity distribution.
 
     Attributes:
         damping: The share of its old value that a prior keeps.

@@ -83,7 +83,7 @@ class OwnNetwork(Network):
 
     def layer_losses(self, estimates: Any, sent: Tensor, normalizer: Tensor) -> Tensor:
         """The module's loss is only given results in the form that they have in training."""
-        with self.running():
+        with self.running("While finding the loss"):
             values, loss = self._layers(estimates), getattr(self.module, "loss", None)
             if callable(loss) and self._forms[self.training] == self._forms[True]:
                 terms = own_losses(self._outputs, loss, estimates[0], len(values), sent)

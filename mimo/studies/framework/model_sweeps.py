@@ -61,11 +61,23 @@ def _members(name: str, sweep: list[Step]) -> Members:
     first = sweep[0].arguments
     keys = [key for key in first if any(step.arguments[key] != first[key] for step in sweep)]
     values = [{key: step.arguments[key] for key in keys} for step in sweep if keys]
-    words = ("-".join(f"{key}-{value}" for key, value in each.items()) for each in values)
+    words = ("-".join(_words(*item) for item in each.items()) for each in values)
     names = [name + re.sub(r"[^\w-]+", "_", f"-{each}") for each in words]
     if len(set(names)) < len(names) or any(len(each) > LONGEST_NAME for each in names):
         names = [f"{name}-{number}" for number, _ in enumerate(values, 1)]
     return dict(zip(names, values, strict=True))
+
+
+def _words(key: str, value: Any) -> str:
+    """A network's settings name themselves.
+
+    Example:
+        >>> _words("steps", 5), _words("network", "net.py:Net:layers=2,width=8")
+        ('steps-5', 'layers-2-width-8')
+    """
+    if key == "network" and (settings := re.search(r":(\w+\s*=.*)", str(value))):
+        return re.sub("[=,]", "-", settings[1])
+    return f"{key}-{value}"
 
 
 def _spell_out(step: Step, meanings: dict[str, Members]) -> Iterator[Step]:

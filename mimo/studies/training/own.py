@@ -85,7 +85,7 @@ def with_code(model: Model, file: str) -> Model:
     if hashes:
         raise SpecError(
             f"'{file}' holds weights for {source}, but {next(iter(hashes))} or a module that it "
-            "imports has changed since the training. Restore that, or train again."
+            "imports has changed or moved since the training. Restore that, or train again."
         )
     advice = "Put it in this folder or beside the model" if len(places) > 1 else "Install it"
     raise SpecError(

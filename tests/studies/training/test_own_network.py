@@ -225,7 +225,8 @@ def test_it_is_compared_plotted_and_reported(cli):
 
 def test_a_model_is_known_by_its_code_and_settings_but_not_their_folder(mine):
     first = mimo.train("mine.py:Logits", **TINY)
-    assert mimo.train("mine.py:Logits:layers=2", **TINY).parameters == 4
+    shallow = mimo.train("mine.py:Logits:layers=2", **TINY)
+    assert (shallow.parameters, shallow.label) == (4, "mine.py:Logits:layers=2")
     Path("moved").mkdir()
     mine = mine.rename("moved/mine.py")
     again = mimo.train("moved/mine.py:Logits", **TINY)
