@@ -28,7 +28,9 @@ SMALL = [
     "microsim compare 0212/2320 2013/2201 --opponents 10 --channels 20",
     "microsim evaluate hong-4 --opponents 10 --channels 20 --pairs 10",
     "detect lmmse ep ml --tx 3 --rx 5",
+    "detect lmmse ep --tx 2 --rx 3 --code ldpc:k=100,n=300",
     "detnet train --tx 3 --rx 5 --steps 50",
+    "train gepnet --tx 3 --rx 5 --steps 20",
 ]
 LARGE = [
     "sttc info 0232303211/2212302013",
@@ -39,6 +41,7 @@ LARGE = [
     "microsim dataset tarokh-16 --gate paper --rx 2 --opponents 50",
     "microsim fit tarokh-8 --opponents 50",
     "detect lmmse sic ep kbest --tx 24 --rx 40 --modulation 64qam --snr 16:2:24 --frames 3000",
+    "detect lmmse pic --tx 10 --rx 16 --code ldpc:k=6000,n=8000 --passes 2 --snr 2:6",
     "detnet train --tx 12 --rx 20 --modulation 16qam --steps 300",
 ]
 
