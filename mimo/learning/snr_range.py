@@ -10,20 +10,25 @@ SAMPLED_CHANNELS = 256
 MOST_LOSS_DB = 20
 
 
-def usual_snr_db(link: Link) -> tuple[float, float]:
-    """Return a range of SNRs over which a good detector goes from many errors to few.
+def iid_snr_db(link: Link) -> tuple[float, float]:
+    """Return the SNRs over which a good detector goes from many errors to few, on i.i.d. channels.
 
-    It is the notebook's 7 to 13 dB, moved so that the noise is as large against the distance
+    They are the notebook's 7 to 13 dB, moved so that the noise is as large against the distance
     between levels as it is there. Links with few spare receive antennas fade more deeply, and
-    get up to 10 dB more at the top. Correlation or a line of sight moves the whole range up.
+    get up to 10 dB more at the top.
 
     Example:
-        >>> usual_snr_db(Link(30, 60, "bpsk", detnet=True)), usual_snr_db(Link(4, 4, "16qam"))
+        >>> iid_snr_db(Link(30, 60, "bpsk", detnet=True)), iid_snr_db(Link(4, 4, "16qam"))
         ((7, 13), (14, 30))
     """
     shift = round(10 * math.log10(link.noise_at_0_db))
     diversity = max(link.rx - link.tx + 1, 1)
-    low, high = 7 + shift, 13 + shift + min(24 // diversity, 10)
+    return 7 + shift, 13 + shift + min(24 // diversity, 10)
+
+
+def usual_snr_db(link: Link) -> tuple[float, float]:
+    """Return that range, moved up by what correlation or a line of sight costs."""
+    low, high = iid_snr_db(link)
     loss = 0 if link.detnet or link.is_iid_gaussian else _loss_db(link, (low + high) / 2)
     return low + loss, high + loss
 

@@ -61,7 +61,7 @@ class TrainingSpec:
         chosen = replace(listing.hyperparameters, **{name: changes.pop(name) for name in names})
         sizes = {"unknowns": link.dimensions, "levels": link.constellation.size}
         architecture = listing.architecture(**sizes | listing.settings | changes)
-        low, high = snr_db or usual_snr_db(link)
+        low, high = snr_db or listing.snr_db(link)
         return cls(network, link, architecture, chosen, (float(low), float(high)), seed)
 
     @classmethod

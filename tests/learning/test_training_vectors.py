@@ -66,3 +66,10 @@ def test_the_usual_snrs_cover_the_waterfall_of_a_correlated_link():
     first, last = mimo.detect("ep", link=link, snr=list(usual_snr_db(link)), frames=4000, out=None)
     assert 0.1 > first["ber"] > 0.01
     assert last["ber"] < 1e-4
+
+
+def test_detnet_keeps_the_snrs_of_release_0_1_0_on_a_correlated_link():
+    options = {"tx": 3, "rx": 5, "channel": "kronecker", "rx_correlation": 0.7, "steps": 5}
+    detnet, other = mimo.detnet_train(**options), mimo.train("mmnet", **options)
+    assert detnet.model_id == "6a53625249ffc958"
+    assert other.snr_db[0] > detnet.snr_db[0]

@@ -1,11 +1,14 @@
 """The built-in networks, one to a file, and the list of them, which imports no torch."""
 
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from mimo.learning.hyperparameters import Hyperparameters
 from mimo.learning.networks.detnet_architecture import Architecture
+from mimo.learning.snr_range import iid_snr_db, usual_snr_db
+from mimo.link.spec import Link
 
 
 class Listing(NamedTuple):
@@ -18,6 +21,7 @@ class Listing(NamedTuple):
         architecture: What holds them. It may check them, and tell its `weight_shapes()`.
         large: Whether its matrix products gain from threads and from a GPU's tensor cores.
         is_soft: Whether it has `logits`, and so gives LLRs.
+        snr_db: Its default range of training SNRs on a link.
     """
 
     module: str
@@ -27,18 +31,20 @@ class Listing(NamedTuple):
     architecture: Callable[..., Any] = SimpleNamespace
     large: bool = False
     is_soft: bool = False
+    snr_db: Callable[[Link], tuple[float, float]] = usual_snr_db
 
 
-_DETNET = "mimo.learning.networks.detnet:DetNet"
+# DetNet gains nothing from a range that follows the channel, and its models' ids hash the range.
+_detnet = partial(
+    Listing, "mimo.learning.networks.detnet:DetNet", architecture=Architecture, snr_db=iid_snr_db
+)
 _NOTEBOOK = Hyperparameters(10_000, 5000, 1e-3, "constant", clip=None, normalizer="zf")
 
 # A name is NETWORK or NETWORK-PRESET.
 NETWORKS = {
-    "detnet-shared": Listing(
-        _DETNET, "DetNet shared (our own variant)", {}, architecture=Architecture
-    ),
-    "detnet-lecture": Listing(
-        _DETNET, "DetNet lecture", {"layers": 90, "tied": False}, _NOTEBOOK, Architecture, True
+    "detnet-shared": _detnet("DetNet shared (our own variant)", {}),
+    "detnet-lecture": _detnet(
+        "DetNet lecture", {"layers": 90, "tied": False}, _NOTEBOOK, large=True
     ),
     "oampnet2": Listing(
         "mimo.learning.networks.oampnet2:OampNet2",
