@@ -17,7 +17,7 @@ LINK = mimo.Link(4, 8, "16qam")
 LISTED = [name for name in NETWORKS if not name.startswith("detnet")]
 
 
-@pytest.mark.parametrize("name", ["Logits", "Complex", "Annealed", "Waiting"])
+@pytest.mark.parametrize("name", ["Logits", "Llrs", "Complex", "Annealed", "Waiting"])
 def test_a_users_gradient_is_the_eager_one_whether_or_not_it_is_captured(name, caplog):
     trainer = Trainer(TrainingSpec.of_own(*own_network(f"{FILE}:{name}"), LINK), device="cuda")
     network = trainer.network

@@ -101,7 +101,7 @@ def test_a_users_own_precision_is_kept(tape, switch, chosen, preset):
 
 @pytest.mark.parametrize(
     ("name", "is_captured"),
-    [("Logits", True), ("Complex", True), ("Annealed", False), ("Dithered", False)],
+    [("Logits", True), ("Llrs", True), ("Complex", True), ("Annealed", False), ("Dithered", False)],
 )
 def test_a_users_network_is_captured_unless_python_changes_its_steps(tape, name, is_captured):
     assert_steps_as_on_a_cpu(TrainingSpec.of_own(*own_network(f"{FILE}:{name}"), LINK, batch=32))
