@@ -8,7 +8,8 @@ from mimo.errors import SpecError
 
 def with_settings(kind: Any, listed: str, noun: str) -> Any:
     """Build a named dataclass whose fields are numbers or words, from the text after the colon."""
-    defaults = {field.name: field.default for field in fields(kind)}
+    own_first = sorted(fields(kind), key=lambda field: field.kw_only is True)
+    defaults = {field.name: field.default for field in own_first}
     settings: dict[str, Any] = {}
     for item in filter(None, listed.split(",")):
         setting, _, value = (part.strip() for part in item.partition("="))
