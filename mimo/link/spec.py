@@ -4,16 +4,16 @@ import json
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any
 
 from mimo.coding.ldpc import Ldpc
 from mimo.errors import SpecError
 from mimo.link.channels.channel_set import ChannelSet, Part
 from mimo.link.channels.model import ChannelModel
 from mimo.link.channels.models import parse_model
+from mimo.link.checks import FRACTIONS, Fading, require_consistent, require_symbols
 from mimo.link.constellation import CONSTELLATIONS, Constellation
 from mimo.link.outer_code import (
-    MOST_PASSES,
     UNCODED,
     channel_uses,
     code_settings,
@@ -25,18 +25,14 @@ from mimo.link.outer_code import (
 if TYPE_CHECKING:
     from mimo.link.samples import Sample
 
-Fading = Literal["quasi-static", "fast"]
-
-MAX_TX, MAX_RX = 256, 1024
 # Every key holds these. A later field joins a key only when it is not at its default, or adding it
 # would change every draw and id.
 VERSION_1_FIELDS = (
     "tx", "rx", "modulation", "channel", "tx_correlation", "rx_correlation", "detnet", "channels",
     "part",
 )  # fmt: skip
-_FRACTIONS = {"tx_correlation": 1, "rx_correlation": 1, "csi_error": 1, "doppler": 0.5}
 # The settings that are 0 unless given. Results leave them out then.
-OPTIONAL_SETTINGS = (*_FRACTIONS, "pilots")
+OPTIONAL_SETTINGS = (*FRACTIONS, "pilots")
 CHANNEL_WORDS = {
     "iid": "i.i.d. Rayleigh",
     "detnet": "the detnet link",
@@ -99,68 +95,14 @@ class Link:
     passes: int = 1
 
     def __post_init__(self) -> None:
-        for name, count, most in (("tx", self.tx, MAX_TX), ("rx", self.rx, MAX_RX)):
-            if not 1 <= count <= most:
-                raise SpecError(f"{name}={count} is out of range: use 1 to {most} antennas.")
-        if self.modulation not in CONSTELLATIONS:
-            raise SpecError(
-                f"Unknown modulation '{self.modulation}'. Use one of {', '.join(CONSTELLATIONS)}."
-            )
-        if self.detnet and self.modulation != "bpsk":
-            raise SpecError(
-                f"The DetNet links are real and carry bpsk, not '{self.modulation}'. "
-                "Drop --link, and give --tx, --rx and --modulation."
-            )
+        require_symbols(self)
         object.__setattr__(self, "code", code_text(code := self.outer_code))
         if code:
             object.__setattr__(self, "length", channel_uses(code, self))
-        if not 1 <= self.passes <= MOST_PASSES:
-            raise SpecError(f"passes={self.passes} is out of range: use 1 to {MOST_PASSES}.")
-        if self.passes > 1 and not code:
-            raise SpecError("--passes alternates the detector with a decoder. Add a --code.")
-        if self.length < 1:
-            raise SpecError(f"length={self.length} leaves no data. Use 1 symbol or more.")
-        if self.fading not in get_args(Fading):
-            raise SpecError(f"fading={self.fading!r} is unknown. Use 'quasi-static' or 'fast'.")
         object.__setattr__(self, "channel", self.model.key)
-        if (self.channel == "file") != (self.channels is not None):
-            raise SpecError("The channel 'file' and a set of channels go together: give both.")
-        if self.detnet and not self.model.can_be_real:
-            raise SpecError(f"The DetNet links are real, but the channel '{self.channel}' is not.")
-        self.model.check(self)
-        for name, limit in _FRACTIONS.items():
-            value = float(getattr(self, name))
-            object.__setattr__(self, name, value)  # So that 0 and 0.0 give one key.
-            if not 0 <= value < limit:
-                raise SpecError(
-                    f"{name}={value} is out of range: use a value from 0 to below {limit}."
-                )
-            if value and name.endswith("_correlation") and name not in self.model.correlations:
-                raise SpecError(
-                    f"{name}={value} has no meaning on the channel '{self.channel}'. "
-                    "Drop it, or use --channel kronecker."
-                )
-        if self.doppler and self.fading == "fast":
-            raise SpecError("--doppler and --fading fast both say how H changes. Drop one.")
-        if self.doppler and not self.model.can_drift:
-            raise SpecError(
-                f"--doppler has no meaning on the channel '{self.channel}'. "
-                "Drop it, or use Rayleigh, Rician or Nakagami fading."
-            )
-        if self.detnet and not self.knows_channel:
-            raise SpecError(
-                "The DetNet links set the noise from the true H, so they have no estimation error. "
-                "Describe another link with --tx, --rx and --modulation."
-            )
-        if self.pilots and self.csi_error:
-            raise SpecError("--pilots and --csi-error both set the estimation error. Drop one.")
-        if self.pilots < 0:
-            raise SpecError(f"pilots={self.pilots} is negative. Give a number of channel uses.")
-        if self.pilots and self.pilots < self.tx:
-            raise SpecError(
-                f"pilots={self.pilots} cannot tell {self.tx} transmit antennas apart. "
-                f"Use {self.tx} or more."
-            )
+        for name in FRACTIONS:  # So that 0 and 0.0 give one key.
+            object.__setattr__(self, name, float(getattr(self, name)))
+        require_consistent(self)
 
     @cached_property
     def model(self) -> ChannelModel:
@@ -265,16 +207,6 @@ class Link:
     def array_gain(self) -> int:
         """The power of H'H over the noise at an SNR of 0 dB, up to a constant."""
         return self.tx if self.detnet else self.rx
-
-    @property
-    def default_snr(self) -> str:
-        if self.outer_code:  # Start where the streams could carry its rate if they did not fade.
-            streams = min(self.tx, self.rx)
-            needed = 2 ** (self.bits * self.code_rate / streams * 2 / self.parts) - 1
-            first = math.floor(10 * math.log10(needed * streams / self.array_gain / self.gain))
-            return f"{first}:{first + 12}" if self.fading == "fast" else f"{first}:2:{first + 24}"
-        first = 10 * round(self.path_loss_db / 10)
-        return "8:13" if self.detnet else f"{first}:4:{first + 24}"
 
     @property
     def constellation(self) -> Constellation:

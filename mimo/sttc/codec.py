@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mimo.errors import SpecError
 from mimo.kernels.lanes import WIDTH, Floats, from_lanes, to_lanes
-from mimo.link.spec import Fading
+from mimo.link.checks import Fading
 from mimo.sttc.code import Code
 from mimo.sttc.encoder import identity_channel, pack, transmit, unpack
 from mimo.sttc.frames import batch_size

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from mimo.errors import SpecError
+from mimo.link.checks import Fading
 from mimo.link.names import code_channel_name
-from mimo.link.spec import Fading, Link
+from mimo.link.spec import Link
 from mimo.sttc.blocks.code import BlockCode
 from mimo.sttc.code import Code
 

@@ -16,7 +16,7 @@ from mimo.stats.stopping import StopRule
 from mimo.studies.curves import COLUMNS, CurveJob, measure_curves
 from mimo.studies.detection.detectors import resolve_detectors
 from mimo.studies.detection.devices import gpu_detectors
-from mimo.studies.detection.links import CodedLinkFlags
+from mimo.studies.detection.links import CodedLinkFlags, default_snr
 from mimo.studies.detection.preparation import (
     choose_link,
     curve_id,
@@ -131,7 +131,7 @@ def detect(
     """
     given = resolve_detectors(as_list(detectors))
     link = choose_link(given, held_out, options)
-    snr_db = parse_snr(snr or link.default_snr, link.path_loss_db)
+    snr_db = parse_snr(snr or default_snr(link), link.path_loss_db)
     ready = {
         label: prepared(label, each, link, snr_db, DETECTION)(snr_db)
         for label, each in given.items()

@@ -1,5 +1,6 @@
 """From the LINK flags of `mimo detect` and `mimo detnet train` to a `Link`."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -8,8 +9,9 @@ from typing import Any, Unpack
 
 from mimo.errors import SpecError
 from mimo.link.channels.channel_set import Normalize
+from mimo.link.checks import Fading
 from mimo.link.outer_code import UNCODED, parse_outer_code
-from mimo.link.spec import NAMED_LINKS, Fading, Link
+from mimo.link.spec import NAMED_LINKS, Link
 from mimo.studies.channel_flags import ChannelFlags, FrameFlags, given_flags
 from mimo.studies.detection.channel_files import read_channels
 
@@ -163,3 +165,14 @@ def _with_matrices(link: Link) -> Link:
 def _refuse(given: dict[str, Any], names: tuple[str, ...], when: str) -> None:
     for name in sorted(given.keys() & names):
         raise SpecError(f"--{name.replace('_', '-')} has no meaning {when}. Drop one or the other.")
+
+
+def default_snr(link: Link) -> str:
+    """Return the grid that `mimo detect` uses when it is given none."""
+    if link.outer_code:  # Start where the streams could carry its rate if they did not fade.
+        streams = min(link.tx, link.rx)
+        needed = 2 ** (link.bits * link.code_rate / streams * 2 / link.parts) - 1
+        first = math.floor(10 * math.log10(needed * streams / link.array_gain / link.gain))
+        return f"{first}:{first + 12}" if link.fading == "fast" else f"{first}:2:{first + 24}"
+    first = 10 * round(link.path_loss_db / 10)
+    return "8:13" if link.detnet else f"{first}:4:{first + 24}"

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from mimo.link.spec import Fading, Link
+from mimo.link.checks import Fading
+from mimo.link.spec import Link
 from mimo.sttc.link import MAX_RX, trellis_link
 from mimo.studies.channel_flags import FrameFlags, given_flags
 from mimo.studies.framework.arguments import Count, RunOptions
